@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SAMPLE := --bfile sample_data/study
+
+.PHONY: demo test lint bench reproduce test-slurm completions
+
+demo: .venv/installed
+	$(BIN)/epiblock epitag $(SAMPLE) --ranges sample_data/genes.txt --region1 ABCB1 --region2 CYP19A1 \
+	  | $(BIN)/epiblock epistasis $(SAMPLE) --pairs - --adjust | head
+
+test: .venv/installed-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src
+
+# `make bench ONLY=scan` runs one suite.
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

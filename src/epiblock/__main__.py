@@ -1,0 +1,3 @@
+from epiblock.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Compiled code. Kernels see arrays and scalars only, and their callers check the input."""

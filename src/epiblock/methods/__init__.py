@@ -1,0 +1,1 @@
+"""The analyses: a Study in, column batches out."""

@@ -1,0 +1,1 @@
+"""The one TSV writer, atomic files and shards."""

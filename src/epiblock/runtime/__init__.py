@@ -1,0 +1,1 @@
+"""Threads, memory, the compile cache, signals, the log and errors."""

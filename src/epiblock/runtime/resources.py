@@ -1,0 +1,47 @@
+"""How many threads and how much memory this run may use."""
+
+import os
+
+from epiblock.runtime.errors import DataError
+
+MEGABYTE = 1 << 20
+SHARED_NODE_THREADS = 4
+# Python, numpy, numba and the loaded kernels, before any data.
+INTERPRETER_BYTES = 200 * MEGABYTE
+
+threads = 1
+memory_bytes = 1 << 62
+
+
+def configure(requested_threads: int | None, requested_megabytes: int | None) -> None:
+    """Set the limits. Call this before numpy is imported."""
+    global threads, memory_bytes
+    threads = requested_threads or _default_threads()
+    memory_bytes = requested_megabytes * MEGABYTE if requested_megabytes else _default_memory()
+    # All parallelism is in our own pool: a threaded BLAS would make sums depend on --threads.
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ[name] = "1"
+
+
+def spare_bytes() -> int:
+    """The part of --memory that is left for data."""
+    return max(0, memory_bytes - INTERPRETER_BYTES)
+
+
+def require_memory(needed_bytes: float, job: str, remedy: str) -> None:
+    """Refuse a job whose data would not fit."""
+    if needed_bytes > spare_bytes():
+        needed = int(needed_bytes + INTERPRETER_BYTES) // MEGABYTE + 1
+        raise DataError(
+            f"{job} needs about {needed:,} MB, and the limit is {memory_bytes // MEGABYTE:,} MB. "
+            f"Raise --memory, or {remedy}."
+        )
+
+
+def _default_threads() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, SHARED_NODE_THREADS)
+
+
+def _default_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2

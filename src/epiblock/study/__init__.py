@@ -1,0 +1,1 @@
+"""From files to a Study: fileset, sample tables, filters, regions and pair selection."""

@@ -1,0 +1,138 @@
+"""A .bed with its .bim and .fam, checked against each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epiblock.kernels.planes import Indices
+from epiblock.runtime import log
+from epiblock.runtime.errors import DataError
+from epiblock.runtime.process import without_module
+from epiblock.study.bim import read_bim
+from epiblock.study.options import fileset_paths
+from epiblock.study.tables import read_lines
+from epiblock.study.variants import Variants
+
+with without_module("scipy"):
+    import bed_reader
+
+MOST_SAMPLES = 10_000_000
+MOST_VARIANTS = 500_000_000
+_VARIANT_MAJOR, _SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The columns of a .fam, as written there. A sample is an index into these lists."""
+
+    path: Path
+    lines: list[int]
+    fid: list[str]
+    iid: list[str]
+    sex: list[str]
+    phenotype: list[str]
+
+    def __len__(self) -> int:
+        return len(self.iid)
+
+
+@dataclass(frozen=True)
+class Fileset:
+    bed_path: Path
+    samples: Samples
+    variants: Variants
+    _bed: Any
+
+    def read(self, samples: Indices, variants: Indices) -> NDArray[np.int8]:
+        """A1 counts of shape (variants, samples), with -127 for a missing call. Thread-safe."""
+        index = np.s_[samples, self.variants.file_index[variants]]
+        try:
+            genotypes: NDArray[np.int8] = self._bed.read(index, dtype="int8", order="F").T
+        except (OSError, ValueError) as error:
+            raise DataError(f"cannot read {self.bed_path}: {error}.") from error
+        return genotypes
+
+
+def open_fileset(prefix: Path, autosomes: int | None = None) -> Fileset:
+    paths = bed_path, bim_path, fam_path = fileset_paths(prefix)
+    for path in paths:
+        if not path.is_file():
+            raise DataError(
+                f"{path} does not exist. --bfile is the prefix of a .bed, .bim and .fam."
+            )
+    samples, variants = _read_fam(fam_path), read_bim(bim_path, autosomes)
+    if len(samples) > MOST_SAMPLES or len(variants) > MOST_VARIANTS:
+        raise DataError(
+            f"{bed_path} is past the limit of {MOST_SAMPLES:,} samples and "
+            f"{MOST_VARIANTS:,} variants. Split it with PLINK."
+        )
+    _check_bed(paths, len(samples), len(variants))
+    bed = bed_reader.open_bed(
+        bed_path, iid_count=len(samples), sid_count=len(variants), num_threads=1
+    )
+    log.info(
+        f"Read {log.count(len(samples), 'sample')} and {log.count(len(variants), 'variant')} "
+        f"from {bed_path}."
+    )
+    return Fileset(bed_path, samples, variants, bed)
+
+
+def _read_fam(path: Path) -> Samples:
+    samples = Samples(path, [], [], [], [], [])
+    for number, line in read_lines(path):
+        fields = line.split()
+        if len(fields) < 6:
+            raise DataError(
+                f"{path}, line {number}: {log.count(len(fields), 'field')}, where a .fam has "
+                "FID, IID, father, mother, sex and phenotype."
+            )
+        samples.lines.append(number)
+        samples.fid.append(fields[0])
+        samples.iid.append(fields[1])
+        samples.sex.append(fields[4])
+        samples.phenotype.append(fields[5])
+    if not samples:
+        raise DataError(f"{path} lists no samples.")
+    return samples
+
+
+def _check_bed(paths: tuple[Path, Path, Path], samples: int, variants: int) -> None:
+    bed_path, bim_path, fam_path = paths
+    with open(bed_path, "rb") as file:
+        magic = file.read(3)
+    if magic not in (_VARIANT_MAJOR, _SAMPLE_MAJOR):
+        raise DataError(f"{bed_path} is not a PLINK .bed. Write it with plink --make-bed.")
+    rows, length = (variants, samples) if magic == _VARIANT_MAJOR else (samples, variants)
+    row_bytes, size = (length + 3) // 4, bed_path.stat().st_size - 3
+    if size != rows * row_bytes:
+        cause = "It is cut off" if size < rows * row_bytes else "It belongs to another fileset"
+        if size and magic == _VARIANT_MAJOR:
+            if size % variants == 0:
+                cause = f"{fam_path} has the wrong length: about {size // variants * 4:,} would fit"
+            elif size % row_bytes == 0:
+                cause += f", or {bim_path} has the wrong length: {size // row_bytes:,} would fit"
+        raise DataError(
+            f"{bed_path} has {size + 3:,} bytes, but {samples:,} samples and {variants:,} variants "
+            f"need {rows * row_bytes + 3:,}. {cause}."
+        )
+    if magic == _VARIANT_MAJOR and samples % 4:
+        _check_padding(paths, samples, variants)
+
+
+def _check_padding(paths: tuple[Path, Path, Path], samples: int, variants: int) -> None:
+    """A .fam up to three lines short fits the .bed's size, but leaves genotypes in the padding."""
+    bed_path, _, fam_path = paths
+    row_bytes = (samples + 3) // 4
+    padding = set()
+    with open(bed_path, "rb", buffering=0) as file:
+        for variant in range(0, variants, max(1, variants // 64)):
+            file.seek(3 + (variant + 1) * row_bytes - 1)
+            padding.add(file.read(1)[0] >> 2 * (samples % 4))
+    if len(padding) > 1:
+        raise DataError(
+            f"{fam_path} has the wrong length: {bed_path} holds genotypes beyond its "
+            f"{samples:,} samples. Use the .fam that was written with it."
+        )
