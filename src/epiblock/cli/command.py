@@ -34,6 +34,11 @@ class Resources:
 _context: Any = None
 
 
+def current_context() -> Any:
+    """The typer context of the running command."""
+    return _context
+
+
 def given(*names: str) -> list[str]:
     """Those of the named parameters that the user typed, spelt as flags."""
     typed = [name for name in names if _context.get_parameter_source(name).name != "DEFAULT"]
