@@ -1,6 +1,7 @@
 """--parallel K N, for the commands that split into shards."""
 
 import dataclasses
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -54,7 +55,7 @@ def shard_of(
         option.opts[0]: _without_path(context.params[option.name])
         for option in context.command.params
         if option.name not in ("parallel", *field_names(Resources))
-        and option.type.name != "path"
+        and not isinstance(context.params[option.name], Path)
         and context.params[option.name] not in (None, option.default)
     }
     unnamed = [

@@ -55,12 +55,12 @@ def read_floats(
             if buffer[np.uint64(at)] == _POINT:
                 past_point = 1
             else:
-                digits = 10 * digits + (np.int64(buffer[np.uint64(at)]) - _ZERO)
+                digits = 10 * digits + (int(buffer[np.uint64(at)]) - _ZERO)
                 exponent -= past_point
             at += 1
         written = 0
         for place in range(at + 2, end):
-            written = 10 * written + (np.int64(buffer[place]) - _ZERO)
+            written = 10 * written + (int(buffer[place]) - _ZERO)
         exponent += -written if at + 1 < end and buffer[at + 1] == _MINUS else written
         if abs(exponent) < _POWERS.size:
             value = digits * _POWERS[exponent] if exponent > 0 else digits / _POWERS[-exponent]
