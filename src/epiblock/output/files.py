@@ -51,6 +51,11 @@ def publish() -> None:
         _staged.clear()
 
 
+def discard() -> None:
+    """Publish none of the staged files. They are removed when the process ends."""
+    _staged.clear()
+
+
 @contextmanager
 def explain_failure(name: Path | str) -> Iterator[None]:
     try:

@@ -2,10 +2,9 @@
 
 import os
 
+from epiblock.runtime.allocation import MEGABYTE, default_memory, default_threads
 from epiblock.runtime.errors import DataError
 
-MEGABYTE = 1 << 20
-SHARED_NODE_THREADS = 4
 # Python, numpy, numba and the loaded kernels, before any data.
 INTERPRETER_BYTES = 200 * MEGABYTE
 
@@ -16,8 +15,8 @@ memory_bytes = 1 << 62
 def configure(requested_threads: int | None, requested_megabytes: int | None) -> None:
     """Set the limits. Call this before numpy is imported."""
     global threads, memory_bytes
-    threads = requested_threads or _default_threads()
-    memory_bytes = requested_megabytes * MEGABYTE if requested_megabytes else _default_memory()
+    threads = requested_threads or default_threads()
+    memory_bytes = (requested_megabytes or 0) * MEGABYTE or default_memory(threads)
     # All parallelism is in our own pool: a threaded BLAS would make sums depend on --threads.
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ[name] = "1"
@@ -36,12 +35,3 @@ def require_memory(needed_bytes: float, job: str, remedy: str) -> None:
             f"{job} needs about {needed:,} MB, and the limit is {memory_bytes // MEGABYTE:,} MB. "
             f"Raise --memory, or {remedy}."
         )
-
-
-def _default_threads() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, SHARED_NODE_THREADS)
-
-
-def _default_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
