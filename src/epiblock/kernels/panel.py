@@ -32,6 +32,7 @@ class Panel(NamedTuple):
     bits: Words  # (3 codes, samples, 8 words).
     margins: Counts  # (groups, 4 codes, WIDTH); zero beyond the variants loaded.
     codes: Indices  # One element: 3 if any loaded variant has a missing call, else 2.
+    members: Words  # The samples that `count_tables` counts: all, unless a caller swaps this.
     carriers: NDArray[np.uint16]  # Scratch: the offsets of the listed samples' vectors.
     carries: Words  # Scratch for `tally`.
     bit_offsets: NDArray[np.uint16]
@@ -52,6 +53,7 @@ def new_panel(group_words: Indices) -> Panel:
         aligned_zeros((3, words * 64, 8), np.uint64),
         aligned_zeros((groups, 4, WIDTH), np.int32),
         np.zeros(1, np.int64),
+        np.zeros(words, np.uint64),
         aligned_zeros((CHUNK_WORDS * 64 + 32,), np.uint16),
         aligned_zeros((CHUNK_WORDS * 4 + 16, 8), np.uint64),
         _BIT_OFFSETS,
@@ -67,9 +69,14 @@ def new_tables(group_words: Indices) -> Counts:
 
 @kernel
 def load_panel(planes: Words, margins: Counts, columns: Indices, panel: Panel) -> None:
-    """Fill the panel with up to `WIDTH` variants, given as indices into `planes`."""
+    """Fill the panel with 1 to `WIDTH` variants, given as indices into `planes`."""
     panel.codes[0] = 2
+    word = 0
     for group in range(margins.shape[1]):
+        counts = margins[columns[0], group]
+        for left in range(counts[0] + counts[1] + counts[2] + counts[MISSING], 0, -64):
+            panel.members[word] = first_bits(left)
+            word += 1
         for code in range(4):
             for column in range(WIDTH):
                 count = margins[columns[column], group, code] if column < columns.size else 0
@@ -143,11 +150,10 @@ def count_tables(
             end = min(chunk + CHUNK_WORDS, stop)
             for k in range(rows.size):
                 counts = margins[rows[k], group]
-                skipped, size = _commonest(counts), counts[0] + counts[1] + counts[2] + counts[3]
+                skipped = _commonest(counts)
                 for code in range(4 if counts[MISSING] else 3):
                     if code != skipped:
-                        left = size - (chunk - start) * 64
-                        listed = _list_code(planes[rows[k]], code, chunk, end, left, panel)
+                        listed = _list_code(planes[rows[k]], code, chunk, end, panel)
                         for other in range(codes):
                             out = tables[k, group, code, other + 1]
                             tally(panel, other, chunk, listed, out, chunk > start)
@@ -162,14 +168,14 @@ def _commonest(counts: Counts) -> int:
 
 
 @helper
-def _list_code(variant: Words, code: int, start: int, stop: int, left: int, panel: Panel) -> int:
-    """List the samples with a code in words start..stop, of which only `left` are not padding."""
+def _list_code(variant: Words, code: int, start: int, stop: int, panel: Panel) -> int:
+    """List the samples with a code in words start..stop."""
     flip_low = np.uint64(0) if code & 1 else ~np.uint64(0)
     flip_high = np.uint64(0) if code & 2 else ~np.uint64(0)
     listed = 0
     for word in range(stop - start):
         members = (variant[0, start + word] ^ flip_low) & (variant[1, start + word] ^ flip_high)
-        listed = list_members(members & first_bits(left - word * 64), word, listed, panel)
+        listed = list_members(members & panel.members[start + word], word, listed, panel)
     return listed
 
 

@@ -179,6 +179,30 @@ def carry_save(_: Any, first: Any, second: Any, third: Any) -> Any:
     return result(first, second, third), emit
 
 
+@intrinsic
+def fma(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """`first * second + addend` with one rounding. The last two may be scalars."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = [_as_vector(context, builder, *arg, first) for arg in zip(args, signature.args)]
+        return _call(builder, f"llvm.fma.{_suffix(first)}", vectors[0].type, vectors)
+
+    return first(first, second, addend), emit
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Take lane k from the vector `chosen` where bit k of the integer `mask` is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.trunc(args[0], ir.IntType(chosen.lanes))
+        lanes = builder.bitcast(bits, ir.VectorType(ir.IntType(1), chosen.lanes))
+        other = _as_vector(context, builder, args[2], otherwise, chosen)
+        return builder.select(lanes, args[1], other)
+
+    return chosen(mask, chosen, otherwise), emit
+
+
 def _compare(builder: Any, symbol: str, dtype: Any, left: Any, right: Any) -> Any:
     if isinstance(dtype, types.Float):
         return builder.fcmp_ordered(symbol, left, right)
