@@ -1,0 +1,38 @@
+"""`epiblock blocks`."""
+
+from epiblock.cli.command import Out, refuse_flags
+from epiblock.runtime import log
+from epiblock.runtime.errors import UsageError
+from epiblock.study.ld_options import BlockMethod, BlockRules
+from epiblock.study.options import Input
+
+EXAMPLE = "epiblock blocks --bfile study --maf 0.05 --chr 7 --plot blocks.png > blocks.tsv"
+
+
+def blocks(input: Input, rules: BlockRules, out: Out = None) -> None:
+    """Split each chromosome into blocks of linked variants."""
+    _check_flags(rules)
+
+    from epiblock.methods.blocks import COLUMNS, block_rows, describe, find_blocks, joined
+    from epiblock.output.table import open_table
+    from epiblock.study.study import open_study
+
+    study = open_study(input).filtered()
+    parts = []
+    with open_table(out, COLUMNS) as table:
+        for part in find_blocks(study, rules):
+            table.write(block_rows(study, part, table.rows))
+            parts.append(part)
+    found = joined(parts)
+    log.info(describe(found))
+
+
+def _check_flags(rules: BlockRules) -> None:
+    if rules.method == BlockMethod.reverse_delete:
+        refuse_flags("with --method reverse-delete", "cohesion", "min_size", "max_size")
+    else:
+        refuse_flags("without --method reverse-delete", "tau")
+    if rules.blocks:
+        refuse_flags("with --blocks", "cohesion", "tau")
+    if rules.min_size and rules.max_size and rules.min_size > rules.max_size:
+        raise UsageError(f"--min-size {rules.min_size} is above --max-size {rules.max_size}.")
