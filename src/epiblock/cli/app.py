@@ -1,10 +1,9 @@
 """The `epiblock` program."""
 
-import gc
 import importlib
 import sys
 from collections.abc import Iterable
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
@@ -68,14 +67,8 @@ def _version_option(
     pass
 
 
-def main() -> NoReturn:
-    process.watch_signals()
-    # Imports make millions of objects and no garbage, so frequent collections only cost time.
-    gc.set_threshold(1_000_000)
-    process.finish(_run(sys.argv[1:]))
-
-
-def _run(arguments: list[str]) -> int:
+def run(arguments: list[str]) -> int:
+    """Run a command line, and return its exit status."""
     program = build(arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS)
     try:
         try:
@@ -86,7 +79,7 @@ def _run(arguments: list[str]) -> int:
         if sys.stdout:
             sys.stdout.flush()
     except BrokenPipeError:
-        return process.CLOSED_PIPE_EXIT
+        return process.closed_pipe()
     except typer.TyperException as error:
         message = error.format_message()
         log.say(message if message.startswith("Usage:") else f"Error: {message}")

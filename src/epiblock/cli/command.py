@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 import typer
 from typer import Option
 
-from epiblock.runtime import log, resources
+from epiblock.runtime import log, process, resources
 from epiblock.runtime.errors import UsageError
 from epiblock.study.options import OutputFile, file_option, fileset_paths
 
@@ -89,6 +89,8 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
         for path in outputs:
             files.stage(path)
+        if "out" in values and str(values["out"] or "-") == "-":
+            process.watch_stdout()
         function(**values, **built)
         files.publish()
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from epiblock.kernels.fields import step_up
 from epiblock.output.columns import LogP, Text, join
+from epiblock.output.files import is_stream
 from epiblock.output.lines import Lines
 from epiblock.output.sorting import Keys, RowSorter
 from epiblock.runtime import resources
@@ -64,7 +65,6 @@ def _render(rows: Text, log_bonferroni: Keys, log_q: Keys, start: int) -> Text:
 
 def _spill_folder(out: Path | None) -> Path:
     """Beside --out unless TMPDIR says otherwise, since a node's /tmp is often small or in RAM."""
-    to_file = out is not None and str(out) != "-" and (out.is_file() or not out.exists())
-    if out and to_file and not os.environ.get("TMPDIR"):
+    if out and not is_stream(out) and not os.environ.get("TMPDIR"):
         return out.resolve().parent
     return Path(tempfile.gettempdir())

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
@@ -18,11 +19,17 @@ STANDARD_STREAM = Path("-")
 _staged: dict[Path, Path] = {}
 
 
+def is_stream(path: Path) -> bool:
+    """Whether this is a device, a pipe or an open descriptor, none of which can be replaced."""
+    descriptor = re.fullmatch(r"-|/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", str(path))
+    return bool(descriptor) or (path.exists() and not path.is_file())
+
+
 def stage(path: Path) -> Path:
     """Return where to write `path` for now. Call it early: it proves that the file can be made."""
     if path.is_dir():
         raise DataError(f"{path} is a folder. Give a file name.")
-    if path.exists() and not path.is_file():  # A device or a named pipe cannot be replaced.
+    if is_stream(path):
         return path
     destination = path.resolve()
     with process.partial_files_lock:
@@ -89,11 +96,15 @@ def open_output(path: Path | None) -> Iterator[Sink]:
             raise DataError("stdout is closed. Give --out FILE.")
         # Not sys.stdout.buffer, which may write only a part when PYTHONUNBUFFERED is set.
         stdout = open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
-        with process.watch_pipe(stdout.fileno()):
-            yield Sink(stdout, "stdout", live=True)
+        written = process.watch_stdout()
+        yield Sink(stdout, "stdout", live=True)
+        written.set()
+        with explain_failure("stdout"):
+            os.close(os.dup(stdout.fileno()))  # Network file systems report a full disk only now.
         return
     with explain_failure(path):
-        file = open(stage(path), "wb")  # noqa: SIM115
+        # A descriptor may lead to a log that has earlier lines.
+        file = open(stage(path), "ab" if is_stream(path) else "wb")  # noqa: SIM115
     stream: BinaryIO = file
     if path.suffix.lower() == ".gz":
         # No name or time in the header, so that equal tables give equal files.

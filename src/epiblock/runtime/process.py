@@ -1,5 +1,6 @@
 """How the process ends: at once on a signal or a closed pipe, and never leaving a partial file."""
 
+import functools
 import os
 import select
 import signal
@@ -12,7 +13,12 @@ from typing import NoReturn
 
 from epiblock.runtime import log
 
-CLOSED_PIPE_EXIT = 128 + signal.SIGPIPE
+# Schedulers other than Slurm warn of a kill with the last three.
+STOP_SIGNALS = (
+    *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU),
+)
+SECONDS_TO_FINISH_WRITING = 0.2
 
 # Removed however the process ends. Hold the lock to create, rename or forget one.
 partial_files: set[Path] = set()
@@ -24,11 +30,8 @@ def watch_signals() -> None:
 
     Call this before any other thread starts: they inherit the mask.
     """
-    stops = [
-        stop
-        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(stop) != signal.SIG_IGN  # As under nohup.
-    ]
+    # One that is ignored, as under nohup, stays so.
+    stops = [stop for stop in STOP_SIGNALS if signal.getsignal(stop) != signal.SIG_IGN]
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     for stop in stops:
         signal.signal(stop, signal.SIG_DFL)
@@ -44,23 +47,37 @@ def watch_signals() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-@contextmanager
-def watch_pipe(descriptor: int) -> Iterator[None]:
-    """Exit as soon as the reader leaves, without waiting for the next row to find out."""
-    finished = threading.Event()
+def fill_closed_streams() -> None:
+    """Some job launchers close stdin or stderr, which must not stop the work."""
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+
+
+@functools.cache
+def watch_stdout() -> threading.Event:
+    """Exit when stdout's reader leaves, without waiting for the next row to find out.
+
+    Set the event once the last row is written.
+    """
+    written = threading.Event()
 
     def wait() -> None:
         poll = select.poll()
-        poll.register(descriptor, 0)
-        events = poll.poll()[0][1]
-        if events & select.POLLERR and not finished.is_set():
-            finish(CLOSED_PIPE_EXIT)
+        poll.register(sys.stdout, 0)
+        # `head` may leave just after the last row, and that must not cost the other outputs.
+        if poll.poll()[0][1] & select.POLLERR and not written.wait(SECONDS_TO_FINISH_WRITING):
+            finish(closed_pipe())
 
-    threading.Thread(target=wait, daemon=True).start()
-    try:
-        yield
-    finally:
-        finished.set()
+    if sys.stdout:
+        threading.Thread(target=wait, daemon=True).start()
+    return written
+
+
+def closed_pipe() -> int:
+    """The exit status. It is silent unless a file that the user asked for is lost."""
+    if partial_files:
+        log.warn("the output's reader left early, so the other output files were not written.")
+    return 128 + signal.SIGPIPE
 
 
 def finish(code: int) -> NoReturn:
