@@ -203,6 +203,45 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen(mask, chosen, otherwise), emit
 
 
+@intrinsic
+def select(_: Any, bits: Any, chosen: Any, other: Any) -> Any:
+    """Lane k of `chosen` where bit k of an integer is set, and of `other` elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        narrow = builder.trunc(args[0], ir.IntType(chosen.lanes))
+        mask = builder.bitcast(narrow, ir.VectorType(ir.IntType(1), chosen.lanes))
+        return builder.select(mask, args[1], args[2])
+
+    return chosen(bits, chosen, other), emit
+
+
+@intrinsic
+def multiply_pairs(_: Any, first: Any, second: Any) -> Any:
+    """Multiply 32 lanes as int16, and add neighbouring products to give 16 lanes of int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def pick(left: Any, right: Any, lanes: range) -> Any:
+            indices = ir.VectorType(_INT32, len(lanes))(list(lanes))
+            return builder.shuffle_vector(left, right, indices)
+
+        # LLVM stops recognising the portable form once it knows that a factor is positive.
+        features = context.codegen().magic_tuple()[2].split(",")
+        if "+avx512bw" in features:
+            name = "llvm.x86.avx512.pmaddw.d.512"
+            return _call(builder, name, ir.VectorType(_INT32, 16), list(args))
+        if "+avx2" in features:
+            name, half = "llvm.x86.avx2.pmadd.wd", ir.VectorType(_INT32, 8)
+            low, high = (
+                _call(builder, name, half, [pick(arg, arg, range(at, at + 16)) for arg in args])
+                for at in (0, 16)
+            )
+            return pick(low, high, range(16))
+        wide = builder.mul(*(builder.sext(arg, ir.VectorType(_INT32, 32)) for arg in args))
+        return builder.add(*(pick(wide, wide, range(at, 32, 2)) for at in (0, 1)))
+
+    return Vector(types.int32, 16)(first, second), emit
+
+
 def _compare(builder: Any, symbol: str, dtype: Any, left: Any, right: Any) -> Any:
     if isinstance(dtype, types.Float):
         return builder.fcmp_ordered(symbol, left, right)
