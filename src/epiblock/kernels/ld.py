@@ -26,6 +26,7 @@ class Tile(NamedTuple):
     columns: Indices  # Into `planes`, as is `rows`.
     rows: Indices
     first: int  # The variant in column 0.
+    usable: NDArray[np.bool_]  # For each column, whether it is polymorphic. Every row is.
     variants: Indices  # The variant of each row; ascending.
     ends: Indices  # A row pairs with the columns after its own variant and before this one.
 

@@ -87,7 +87,7 @@ def _place_of_best_sum(left: Floats, right: Floats, lanes: Floats) -> int:
     for at in range(ragged):
         top = max(top, left[at] + right[at])
     stop = left.size
-    while stop > 8 and not (load(left, stop - 8, 8) + load(right, stop - 8, 8) == top):
+    while stop > 8 and not load(left, stop - 8, 8) + load(right, stop - 8, 8) >= top:
         stop -= 8
     while left[stop - 1] + right[stop - 1] != top:
         stop -= 1

@@ -1,6 +1,6 @@
 """Split each chromosome into contiguous blocks of LD."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,8 +21,6 @@ COLUMNS = ("CHR", "BP1", "BP2", "BLOCK", "NSNPS", "FIRST", "LAST", "MEAN_R2", "C
 # Small chromosomes are taken together up to this many variants, so that panels are full.
 _VARIANTS_PER_STRETCH = 8192
 
-Advance = Callable[[float], None]
-
 
 class Blocks(NamedTuple):
     """The blocks of some whole chromosomes."""
@@ -39,7 +37,7 @@ class Stretch:
     read: ld.Read
     bounds: Indices
     stops: Indices
-    advance: Advance
+    advance: ld.Advance
 
     def r2_with_later(self, stops: Indices, noise: float, rounder: float = ld.ROUNDER) -> Floats:
         sums = np.zeros(len(stops))

@@ -21,6 +21,7 @@ from epiblock.study.genotypes import Packed
 from epiblock.study.study import Study
 
 Read = Callable[[slice], Packed]
+Advance = Callable[[float], None]
 Result = TypeVar("Result")
 
 # An r2 exactly on a threshold passes, despite rounding.
@@ -36,7 +37,7 @@ def reader(study: Study, variants: Indices) -> Read:
     return lambda part: study.packed(variants[part])
 
 
-def chromosome_bounds(contig: NDArray[np.int32]) -> Indices:
+def chromosome_bounds(contig: NDArray[np.integer]) -> Indices:
     """Where each run of one contig starts, and then the total."""
     return np.r_[0, np.flatnonzero(contig[1:] != contig[:-1]) + 1, len(contig)]
 
@@ -115,6 +116,7 @@ def _tiles(read: Read, stops: Indices) -> Iterator[Tile]:
                 columns,
                 rows,
                 first,
+                usable[columns],
                 variants[rows],
                 ends,
             )
