@@ -68,7 +68,8 @@ def read_floats(
         elif logarithms:
             out[k] = math.log(sign * digits) + exponent * math.log(10.0)
         else:
-            out[k] = sign * digits * 1e-16 * 10.0 ** float(exponent + 16)
+            half = exponent // 2  # One power of ten could be out of range when the value is not.
+            out[k] = sign * digits * 10.0 ** float(half) * 10.0 ** float(exponent - half)
 
 
 @kernel
