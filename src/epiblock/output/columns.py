@@ -38,6 +38,12 @@ class Text:
     def take(self, indices: NDArray[Any] | slice) -> "Text":
         return Text(self.buffer, self.starts[indices], self.ends[indices])
 
+    def replaced(self, where: NDArray[Any], new: "Text") -> "Text":
+        """A copy with other strings at some places. It copies both buffers whole."""
+        starts, ends = self.starts.copy(), self.ends.copy()
+        starts[where], ends[where] = new.starts + self.buffer.size, new.ends + self.buffer.size
+        return Text(np.concatenate([self.buffer, new.buffer]), starts, ends)
+
     def tolist(self) -> list[str]:
         return join([self]).buffer.tobytes().decode(errors="surrogateescape").split("\n")[:-1]
 

@@ -89,10 +89,11 @@ def _with_unique_ids(variants: Variants) -> Variants:
     if not unnamed.any():
         return variants
     renamed = np.flatnonzero(unnamed)
-    ids = _replace(ids, renamed, variants.positional_ids(renamed))
+    ids = ids.replaced(renamed, variants.positional_ids(renamed))
     twins, copy_number = _repeats(ids)
     twins, copy_number = twins[copy_number > 1], copy_number[copy_number > 1]
-    ids = _replace(ids, twins, join([ids.take(twins), copy_number], ":"))
+    if twins.size:
+        ids = ids.replaced(twins, join([ids.take(twins), copy_number], ":"))
     return replace(variants, ids=ids)
 
 
@@ -111,11 +112,3 @@ def _repeats(texts: Text) -> tuple[Indices, Indices]:
     order = np.argsort(first, kind="stable")
     order = order[np.bincount(first)[first[order]] > 1]
     return suspects[order], np.arange(len(order)) - np.searchsorted(first[order], first[order]) + 1
-
-
-def _replace(texts: Text, indices: Indices, new: Text) -> Text:
-    if not indices.size:
-        return texts
-    starts, ends = texts.starts.copy(), texts.ends.copy()
-    starts[indices], ends[indices] = new.starts + texts.buffer.size, new.ends + texts.buffer.size
-    return Text(np.concatenate([texts.buffer, new.buffer]), starts, ends)

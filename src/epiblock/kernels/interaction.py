@@ -1,0 +1,170 @@
+"""What the interaction tests share, with or without covariates: from fits to STAT, DF and P."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epiblock.kernels.distributions import log_chi_square_tail, log_f_tail
+from epiblock.kernels.normal_equations import (
+    CELLS,
+    LANES,
+    Floats,
+    add_cells,
+    explained,
+    factor,
+    get,
+    put,
+    rank,
+    zeros,
+)
+from epiblock.kernels.panel import aligned_zeros
+from epiblock.kernels.planes import Indices
+from epiblock.kernels.simd import fma, where
+from epiblock.runtime.jit import helper, inline
+
+# The rows of a result. An untestable pair is NaN in all of them.
+STAT, DF, LOG_P, BETA, SE = range(5)
+
+# Newton stops when a step would gain less deviance than this.
+CONVERGED = 1e-10
+MOST_STEPS = 300
+# A smaller STAT is what is left of a fit that is exact in the limit.
+NEGLIGIBLE = 2e-8
+# With a larger variance, BETA is on its way to infinity.
+FINITE_VARIANCE = 1e6
+
+
+class Model(NamedTuple):
+    """A test on the 3 x 3 table, whose cell 3 * a + b has genotypes a and b."""
+
+    merged_cell: Indices  # Where each cell's samples go: dominant and recessive pool genotypes.
+    design: Floats  # (cells, columns): main effects first, then the interaction.
+    null_columns: int
+    df: Indices  # By which cells are occupied, cell 0 being bit 8. Zero is untestable.
+    corrected: bool  # Whether P gets the small-sample correction.
+
+
+class Workspace(NamedTuple):
+    """Arrays whose last axis is the lanes."""
+
+    system: Floats
+    step: Floats
+    totals: Floats  # (cells, lanes), as are the next five.
+    sums: Floats
+    expected: Floats  # Cases under the null model.
+    weights: Floats
+    residuals: Floats
+    logits: Floats
+    moves: Floats
+    results: Floats  # The rows of a result, and then one to spare.
+
+
+def new_workspace(columns: int) -> Workspace:
+    cells = (aligned_zeros((CELLS, LANES), np.float64) for _ in range(8))
+    system = aligned_zeros((columns + 1, columns, LANES), np.float64)
+    return Workspace(system, aligned_zeros((columns, LANES), np.float64), *cells)
+
+
+@inline
+def step_length(towards_zero: Any, away_from_zero: Any) -> Any:
+    """The share of a Newton step that is sure to descend, given its largest moves of a logit.
+
+    Curvature grows by at most e^d when a logit moves d towards zero, so d < 1.79 always descends.
+    """
+    return 1.0 / max(max(towards_zero * (1 / 1.5), away_from_zero * 0.1), 1.0)
+
+
+@helper
+def _inflation(model: Model, covariates: int, work: Workspace) -> Any:
+    """A correction of Williams' kind: the expected STAT under the null, less its DF.
+
+    A count with mean m adds about 1 / 6m to the deviance, until m is so small that it is nearly
+    always zero. A cell's counts matter as far as only the interaction terms can fit them.
+    """
+    columns, width = model.design.shape[1], work.system.shape[1]
+    information = zeros()
+    for cell in range(CELLS):
+        total, cases = get(work.totals, cell), get(work.expected, cell)
+        weight = max(cases * (total - cases) / max(total, 1.0), 0.0)
+        put(work.weights, cell, weight)
+        information += weight
+    saturated = columns == CELLS
+    size = model.null_columns if saturated else columns
+    add_cells(model.design, size, work.weights, work.residuals, 0, work.system)
+    factor(work.system, size)
+    excess = zeros()
+    for cell in range(CELLS):
+        null = full = zeros()
+        for j in range(size):
+            value = zeros() + model.design[cell, j]
+            for k in range(j):
+                value -= get(work.system, j * width + k) * get(work.step, k)
+            put(work.step, j, value * get(work.system, j * width + j))
+            full = fma(value * get(work.step, j), get(work.weights, cell), full)
+            null = full if j < model.null_columns else null
+        share = max((zeros() + 1.0 if saturated else full * full) - null * null, 0.0)
+        cases = get(work.expected, cell)
+        excess += share * (_excess(cases) + _excess(get(work.totals, cell) - cases))
+    return excess, covariates * COVARIATE_EXCESS / max(information, 1.0)
+
+
+COVARIATE_EXCESS = 0.3
+
+
+@inline
+def _excess(mean: Any) -> Any:
+    return mean * mean / (mean * mean * mean + 1.0) * 0.3
+
+
+@helper
+def finish_status(model: Model, covariates: int, work: Workspace, out: Floats, lanes: int) -> None:
+    """Turn `work.results[STAT]`, BETA and its variance (in SE) into the first `lanes` results."""
+    results = work.results
+    if model.corrected:
+        excess, share = _inflation(model, covariates, work)
+        put(results, SE + 1, excess)
+        put(results, SE + 2, share)
+    for lane in range(lanes):
+        occupied = 0
+        for cell in range(CELLS):
+            occupied = 2 * occupied + (work.totals[cell, lane] > 0)
+        df = model.df[occupied]
+        stat = results[STAT, lane] if results[STAT, lane] > NEGLIGIBLE else 0.0
+        inflation = 1 + results[SE + 1, lane] / max(df, 1) + results[SE + 2, lane]
+        finite = model.design.shape[1] < CELLS and 0 < results[SE, lane] < FINITE_VARIANCE
+        out[lane, STAT] = stat if df else math.nan
+        out[lane, DF] = df if df else math.nan
+        out[lane, LOG_P] = log_chi_square_tail(stat / inflation, df) if df else math.nan
+        out[lane, BETA] = results[BETA, lane] if df and finite else math.nan
+        out[lane, SE] = math.sqrt(results[SE, lane]) if df and finite else math.nan
+
+
+@helper
+def finish_trait(
+    model: Model, offset: int, squares: Any, work: Workspace, out: Floats, lanes: int
+) -> None:
+    """The F test from `work.system`, which has `offset` columns before the model's."""
+    system, results = work.system, work.results
+    main, size = offset + model.null_columns, offset + model.design.shape[1]
+    factor(system, size)
+    residual_df = zeros() - rank(system, 0, size)
+    for cell in range(CELLS):
+        residual_df += get(work.totals, cell)
+    gain, df = explained(system, size, main, size), rank(system, main, size)
+    residual = squares - explained(system, size, 0, size)
+    variance = where(residual > squares * 1e-12, residual / residual_df, math.nan)
+    inverse = get(system, (size - 1) * system.shape[1] + size - 1)
+    put(results, STAT, where(gain > squares * 1e-22, gain, 0.0) / (df * variance))
+    put(results, DF, df)
+    put(results, LOG_P, residual_df)
+    put(results, BETA, get(system, size * system.shape[1] + size - 1) * inverse)
+    put(results, SE, variance * inverse)
+    for lane in range(lanes):
+        stat, numerator, denominator = results[STAT, lane], results[DF, lane], results[LOG_P, lane]
+        testable = numerator > 0 and denominator > 0 and stat >= 0
+        out[lane, STAT] = stat if testable else math.nan
+        out[lane, DF] = numerator if testable else math.nan
+        out[lane, LOG_P] = log_f_tail(stat, numerator, denominator) if testable else math.nan
+        out[lane, BETA] = results[BETA, lane] if testable else math.nan
+        out[lane, SE] = math.sqrt(results[SE, lane]) if testable else math.nan

@@ -1,0 +1,1 @@
+"""Interaction tests. `tester` tests pairs in memory; `scan`, `listed` and `by_range` are jobs."""

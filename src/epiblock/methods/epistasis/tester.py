@@ -1,0 +1,150 @@
+"""The exact test of any pairs of variants that are in memory.
+
+tester = Tester(Coding.genotypic, y, is_status=True)
+results = tester.bind(packed).test(first, second).results  # Packed in `tester.groups`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epiblock.kernels.interaction import BETA, DF, LOG_P, SE, STAT, new_workspace
+from epiblock.kernels.normal_equations import CELLS, Floats
+from epiblock.kernels.pair_tables import count_pairs, sum_pairs, sum_variants
+from epiblock.kernels.planes import Counts, Indices
+from epiblock.kernels.table_fit import fit_status_tables, fit_trait_tables
+from epiblock.methods.epistasis.models import model_of
+from epiblock.study.coding import Coding
+from epiblock.study.genotypes import Packed
+
+if TYPE_CHECKING:
+    from epiblock.methods.epistasis.adjusted import Adjusted
+
+__all__ = ["BETA", "DF", "LOG_P", "SE", "STAT", "Bound", "Tested", "Tester", "fit_tables"]
+
+
+def fit_tables(tables: Counts, coding: Coding = Coding.genotypic, corrected: bool = True) -> Floats:
+    """Test (pairs, 2, 3, 3) tables of controls and cases, coded on the counted alleles.
+
+    The result has columns STAT, DF, LOG_P, BETA and SE, all NaN for an untestable pair.
+    """
+    results = np.empty((len(tables), 5))
+    flat = np.ascontiguousarray(tables, np.int32).reshape(-1, 2, CELLS)
+    fit_status_tables(flat, model_of(coding, True, corrected), new_workspace(CELLS), results)
+    return results
+
+
+def fit_sums(counts: Counts, sums: Floats, coding: Coding) -> Floats:
+    """As `fit_tables`, from (pairs, 1, 3, 3) counts and (pairs, 10) sums of y and of its square."""
+    results = np.empty((len(counts), 5))
+    flat = np.ascontiguousarray(counts).reshape(-1, 1, CELLS)
+    fit_trait_tables(flat, sums, model_of(coding, False), new_workspace(CELLS), results)
+    return results
+
+
+def rank_normalise(y: Floats) -> Floats:
+    """The normal quantile of (rank - 1/2) / n, with tied values sharing their mean rank."""
+    _, inverse, counts = np.unique(y, return_inverse=True, return_counts=True)
+    shares = (np.cumsum(counts) - counts / 2) / len(y)
+    return np.asarray(np.array([*map(NormalDist().inv_cdf, shares.tolist())])[inverse])
+
+
+class Tested(NamedTuple):
+    tables: Counts  # (pairs, groups, 3, 3), on the counted alleles.
+    sums: Floats | None  # For a trait: (pairs, 10), of `Tester.centred`.
+    results: Floats  # (pairs, 5).
+    screened_out: int  # Pairs that were not refitted with covariates, and so are NaN.
+
+
+@dataclass(frozen=True, eq=False)
+class Tester:
+    """A test and the samples' phenotype. The last three fields matter only with covariates."""
+
+    coding: Coding
+    y: Floats
+    is_status: bool
+    corrected: bool = True
+    covariates: Floats | None = None
+    by_snp: bool = False
+    screen_p: float | None = None
+
+    @cached_property
+    def groups(self) -> list[Indices]:
+        """How to pack the genotypes, as places in `y`: controls and cases, or everyone."""
+        if self.is_status:
+            return [np.flatnonzero(self.y == 0), np.flatnonzero(self.y == 1)]
+        return [np.arange(len(self.y))]
+
+    def by_bit(self, values: NDArray[np.float64]) -> Floats:
+        """Lay out a value or a row for each sample as the planes are, with zeros for padding."""
+        parts = []
+        for group in self.groups:
+            parts += [values[group], np.zeros((-len(group) % 64, *values.shape[1:]))]
+        return np.concatenate(parts)
+
+    @cached_property
+    def centred(self) -> Floats:
+        """The trait by bit, less its mean, which would cost the sums of squares their precision."""
+        return self.by_bit(self.y - self.y.mean())
+
+    @cached_property
+    def adjusted(self) -> "Adjusted | None":
+        if self.covariates is None or not self.covariates.size:
+            return None
+        from epiblock.methods.epistasis.adjusted import Adjusted
+
+        model = model_of(self.coding, self.is_status, self.corrected)
+        return Adjusted(model, self.y, self.is_status, self.covariates, self.by_snp, self.by_bit)
+
+    def bind(self, packed: Packed) -> "Bound":
+        by_code = np.empty((0 if self.is_status else len(packed.planes), 6))
+        if not self.is_status:
+            sum_variants(packed.planes, self.centred, by_code)
+        return Bound(self, packed, by_code)
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A tester with genotypes. Variants are rows of `packed`. Threads may share it."""
+
+    tester: Tester
+    packed: Packed
+    by_code: Floats
+
+    def test(
+        self, first: Indices, second: Indices, reverse: NDArray[np.bool_] | None = None
+    ) -> Tested:
+        """`reverse`, of shape (pairs, 2), marks where to count the allele that is not coded."""
+        tester, packed = self.tester, self.packed
+        first, second = np.ascontiguousarray(first), np.ascontiguousarray(second)
+        tables = np.empty((len(first), len(tester.groups), 3, 3), np.int32)
+        count_pairs(packed.planes, packed.margins, packed.group_words, first, second, tables)
+        sums = None
+        if not tester.is_status:
+            sums = np.empty((len(first), CELLS + 1))
+            sum_pairs(
+                packed.planes, packed.margins, tester.centred, self.by_code, first, second, sums
+            )
+        if reverse is not None:
+            for cells in (
+                [tables] if sums is None else [tables, sums[:, :CELLS].reshape(-1, 1, 3, 3)]
+            ):
+                for side in range(2):
+                    cells[reverse[:, side]] = np.flip(cells[reverse[:, side]], axis=2 + side)
+        if sums is None:
+            results = fit_tables(tables, tester.coding, tester.corrected)
+        else:
+            results = fit_sums(tables, sums, tester.coding)
+        if not tester.adjusted:
+            return Tested(tables, sums, results, 0)
+
+        skipped = results[:, LOG_P] > np.log(tester.screen_p or 1)
+        refit = np.flatnonzero(~skipped & ~np.isnan(results[:, DF]))
+        codes = np.zeros(len(first), np.int64) if reverse is None else reverse @ np.array([1, 2])
+        results[skipped] = np.nan
+        results[refit] = tester.adjusted.fit(packed, first[refit], second[refit], codes[refit])
+        return Tested(tables, sums, results, int(skipped.sum()))
