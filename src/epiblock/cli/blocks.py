@@ -1,17 +1,29 @@
 """`epiblock blocks`."""
 
+from typing import Annotated
+
 from epiblock.cli.command import Out, refuse_flags
 from epiblock.runtime import log
 from epiblock.runtime.errors import UsageError
 from epiblock.study.ld_options import BlockMethod, BlockRules
-from epiblock.study.options import Input
+from epiblock.study.options import Input, OutputFile, file_option
 
 EXAMPLE = "epiblock blocks --bfile study --maf 0.05 --chr 7 --plot blocks.png > blocks.tsv"
 
 
-def blocks(input: Input, rules: BlockRules, out: Out = None) -> None:
+def blocks(
+    input: Input,
+    rules: BlockRules,
+    plot: Annotated[OutputFile, file_option("Draw the LD triangle with the blocks on it.")] = None,
+    out: Out = None,
+) -> None:
     """Split each chromosome into blocks of linked variants."""
     _check_flags(rules)
+    if plot:
+        from epiblock.plots.blocks import plot_blocks
+        from epiblock.plots.figure import check_figure_name
+
+        check_figure_name(plot)
 
     from epiblock.methods.blocks import COLUMNS, block_rows, describe, find_blocks, joined
     from epiblock.output.table import open_table
@@ -25,6 +37,8 @@ def blocks(input: Input, rules: BlockRules, out: Out = None) -> None:
             parts.append(part)
     found = joined(parts)
     log.info(describe(found))
+    if plot:
+        plot_blocks(study, found.bounds, rules.window_kb, plot)
 
 
 def _check_flags(rules: BlockRules) -> None:

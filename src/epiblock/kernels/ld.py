@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from epiblock.kernels.panel import WIDTH, Panel, count_tables
-from epiblock.kernels.planes import Counts, Indices, Words
-from epiblock.kernels.simd import convert, load, splat, store, sum_lanes
+from epiblock.kernels.planes import Counts, Indices, Words, first_bits
+from epiblock.kernels.simd import convert, load, splat, store, sum_lanes, where
 from epiblock.runtime.jit import helper, inline, kernel
 
 Floats = NDArray[np.float64]
@@ -99,17 +99,11 @@ def sum_r2(
 def _sum_row(
     table: Counts, begin: int, end: int, noise: float, rounder: float, r2: Floats
 ) -> float:
-    low, high = begin & -8, (end + 7) & -8
-    for at in range(low, high, 8):
-        store(r2, at, genotype_r2s(table, at))
-    for at in range(low, begin):
-        r2[at] = 0
-    for at in range(end, high):
-        r2[at] = 0
-    used = r2[low:high]
-    for at in range(used.size):
-        used[at] = used[at] + rounder - rounder if used[at] >= noise else 0.0
     total = splat(0.0, 8)
-    for at in range(low, high, 8):
-        total += load(r2, at, 8)
+    for at in range(begin & -8, end, 8):
+        values = genotype_r2s(table, at)
+        inside = first_bits(end - at) & ~first_bits(max(0, begin - at))
+        values = where((values >= noise) & inside, values + rounder - rounder, 0.0)
+        store(r2, at, values)
+        total += values
     return sum_lanes(total)

@@ -157,3 +157,22 @@ def scan_r2(
         return Band(tile.first, width, tile.variants, sums, near)
 
     return (band for _, band in scan(read, stops, work))
+
+
+def mean_r2_grid(read: Read, stops: Indices, step: int, height: int) -> Floats:
+    """Cell (b, d) is the mean r2 between the b-th `step` variants and the (b + d)-th, d < height."""
+    sizes = np.bincount(np.arange(len(stops)) // step)
+    grid, depth = np.zeros((len(sizes), height)), step * height
+    stops = np.minimum(stops, np.arange(len(stops)) + depth)
+    for band in scan_r2(read, stops, 0.0, depth):
+        stop = band.first + band.width
+        rows, row_starts = np.unique(np.arange(stop - len(band.near), stop) // step, True)
+        columns, column_starts = np.unique(np.arange(band.first, stop) // step, True)
+        sums = np.add.reduceat(band.near[:, : band.width], column_starts, axis=1)
+        sums, apart = np.add.reduceat(sums, row_starts), columns - rows[:, None]
+        shown = (apart >= 0) & (apart < height)
+        grid[rows[np.nonzero(shown)[0]], apart[shown]] += sums[shown]
+    others = np.lib.stride_tricks.sliding_window_view(np.pad(sizes, (0, height - 1)), height)
+    pairs = sizes[:, None] * others
+    pairs[:, 0] = sizes * (sizes - 1) // 2
+    return grid / np.where(pairs, pairs, np.nan)

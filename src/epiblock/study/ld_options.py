@@ -50,7 +50,7 @@ class BlockRules:
     ] = None
     cohesion: Annotated[
         float, share_option("The mean r2 at which two stretches are worth joining.")
-    ] = 0.1
+    ] = 0.05
     tau: Annotated[
         float, share_option("For reverse-delete: cut links up to (1 - tau) x their median.")
     ] = 0.95
