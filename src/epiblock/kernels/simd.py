@@ -204,18 +204,6 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def select(_: Any, bits: Any, chosen: Any, other: Any) -> Any:
-    """Lane k of `chosen` where bit k of an integer is set, and of `other` elsewhere."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow = builder.trunc(args[0], ir.IntType(chosen.lanes))
-        mask = builder.bitcast(narrow, ir.VectorType(ir.IntType(1), chosen.lanes))
-        return builder.select(mask, args[1], args[2])
-
-    return chosen(bits, chosen, other), emit
-
-
-@intrinsic
 def multiply_pairs(_: Any, first: Any, second: Any) -> Any:
     """Multiply 32 lanes as int16, and add neighbouring products to give 16 lanes of int32."""
 
