@@ -4,9 +4,10 @@ import importlib
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from epiblock.cli.command import Out, refuse_flags
+from epiblock.cli.command import Out, field_names, refuse_flags
+from epiblock.cli.hits import Hits, open_hits
 from epiblock.runtime import log
 from epiblock.runtime.errors import DataError
 
@@ -20,33 +21,28 @@ def merge(
         "input",
         Argument(metavar="SHARD...", help="Every shard of one job, in any order.", readable=False),
     ],
-    adjust: Annotated[
-        bool, Option("--adjust", help="Sort by P; add P_BONF and Q_BH over the whole job's tests.")
-    ] = False,
-    n_tests: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Tests that --adjust corrects for. [default: those made]"),
-    ] = None,
+    hits: Hits,
     out: Out = None,
 ) -> None:
     """Join the shards of a --parallel job into the table of an unsharded run."""
     from epiblock.output.merging import open_shards
-    from epiblock.output.results import check_n_tests, open_results
+    from epiblock.output.results import check_n_tests
 
-    if not adjust:
-        refuse_flags("without --adjust", "n_tests")
+    hits.check()
     job = open_shards(shards)
     command = job.shard.command
     if command not in SHARDED_COMMANDS:
         raise DataError(f"this release cannot merge shards of '{command}'. Upgrade epiblock.")
     if "P" not in job.names:
-        refuse_flags(f"on shards of {command}, which have no P", "adjust")
-    check_n_tests(n_tests, job.tests)
+        refuse_flags(f"on shards of {command}, which have no P", *field_names(Hits))
+    if "RANGE1" in job.names:
+        refuse_flags("on shards of --by-range", "summary")
+    check_n_tests(hits.n_tests, job.tests)
     log.info(f"Checked {log.count(len(shards), 'shard')} of {command}.")
     if combine := getattr(importlib.import_module(f"epiblock.cli.{command}"), "merge_shards", None):
         combine(job, out)
         return
-    with open_results(out, job.names, adjust=adjust, n_tests=n_tests) as results:
+    with open_hits(out, job.names, hits, job.shard.notes.get("max_p", 1)) as results:
         results.tests = job.tests
         for lines in job.blocks():
             results.write_lines(lines.rows)

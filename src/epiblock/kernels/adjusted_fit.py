@@ -34,6 +34,7 @@ from epiblock.kernels.normal_equations import (
     solve,
     zeros,
 )
+from epiblock.kernels.pair_tables import has_code
 from epiblock.kernels.planes import Indices, Words
 from epiblock.kernels.simd import fma, sum_lanes, trailing_zeros, where
 from epiblock.runtime.jit import helper, inline, kernel
@@ -60,14 +61,14 @@ class Sorted(NamedTuple):
     starts: Indices  # Each cell's first vector, and then the total.
     order: Indices
     columns: Floats  # (vectors, padded columns, LANES).
+    by_cell: Floats  # (cells, padded columns, LANES): weighted sums of the columns.
+    products: Floats  # (padded columns + 1, padded columns, LANES), as a system.
     y: Floats
     present: Floats  # 1, or 0 for padding.
     logits: Floats
     weights: Floats
     residuals: Floats
     moves: Floats
-    by_cell: Floats  # (cells, padded columns, LANES): weighted sums of the columns.
-    products: Floats  # (padded columns + 1, padded columns, LANES), as a system.
 
 
 @kernel
@@ -125,7 +126,7 @@ def _sort(
             a = 2 - source // 3 if reversed_codes & 1 else source // 3
             b = 2 - source % 3 if reversed_codes & 2 else source % 3
             for word in range(one.shape[1]):
-                inside = samples.members[word] & _has_code(one, word, a) & _has_code(two, word, b)
+                inside = samples.members[word] & has_code(one, word, a) & has_code(two, word, b)
                 while inside:
                     data.order[count] = word * 64 + trailing_zeros(inside)
                     inside &= inside - np.uint64(1)
@@ -149,12 +150,6 @@ def _sort(
                 for j in range(covariates):
                     product = get(data.columns, at + j) * model.design[cell, term]
                     put(data.columns, at + term * covariates + j, product)
-
-
-@inline
-def _has_code(variant: Words, word: int, code: int) -> np.uint64:
-    low = variant[0, word] if code == 1 else ~variant[0, word]
-    return np.uint64(low & (variant[1, word] if code == 2 else ~variant[1, word]))
 
 
 @helper

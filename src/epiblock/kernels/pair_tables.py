@@ -6,7 +6,14 @@ from numpy.typing import NDArray
 from epiblock.kernels.normal_equations import CELLS, Floats, zeros
 from epiblock.kernels.planes import MISSING, Counts, Indices, Words, count_pair, genotype_r2
 from epiblock.kernels.simd import load, sum_lanes, trailing_zeros, where
-from epiblock.runtime.jit import helper, kernel
+from epiblock.runtime.jit import helper, inline, kernel
+
+
+@inline
+def has_code(variant: Words, word: int, code: int) -> np.uint64:
+    """The bits of a word, padding included, at which a variant's planes hold a code."""
+    low = variant[0, word] if code & 1 else ~variant[0, word]
+    return np.uint64(low & (variant[1, word] if code & 2 else ~variant[1, word]))
 
 
 @kernel

@@ -28,10 +28,14 @@ class Tile(NamedTuple):
         first_column = np.minimum(np.maximum(self.first_column[top:bottom] - left, 0), len(columns))
         return Tile(self.rows[top:bottom], columns, first_column)
 
-    def listed(self) -> tuple[Indices, Indices]:
-        """Each pair's first and second variant, row by row."""
+    def listed(self, near: Indices | None = None) -> tuple[Indices, Indices]:
+        """The pairs, row by row, less those whose second is in the first's `near` span."""
         rows, columns = np.nonzero(np.arange(len(self.columns)) >= self.first_column[:, None])
-        return self.rows[rows], self.columns[columns]
+        first, second = self.rows[rows], self.columns[columns]
+        if near is None:
+            return first, second
+        apart = (second < near[first, 0]) | (second >= near[first, 1])
+        return first[apart], second[apart]
 
 
 def whole_tiles(regions: Regions) -> list[Tile]:

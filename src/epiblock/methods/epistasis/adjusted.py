@@ -1,32 +1,30 @@
 """Prepare covariates for the adjusted tests."""
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from epiblock.kernels.adjusted_fit import BLOCK, Samples, Sorted, fit_with_covariates
-from epiblock.kernels.interaction import Model, new_workspace
+from epiblock.kernels.interaction import new_workspace
 from epiblock.kernels.normal_equations import CELLS, LANES, Floats
 from epiblock.kernels.panel import aligned_zeros
 from epiblock.kernels.planes import Indices
+from epiblock.methods.epistasis.models import model_of
 from epiblock.runtime import log, resources
 from epiblock.runtime.errors import DataError
 from epiblock.study.genotypes import Packed
+
+if TYPE_CHECKING:
+    from epiblock.methods.epistasis.tester import Tester
 
 STARTING_STEPS = 8
 STARTING_RIDGE = 1e-3
 
 
 class Adjusted:
-    def __init__(
-        self,
-        model: Model,
-        y: Floats,
-        is_status: bool,
-        covariates: Floats,
-        by_snp: bool,
-        by_bit: Callable[[Floats], Floats],
-    ) -> None:
+    def __init__(self, tester: "Tester", covariates: Floats) -> None:
+        y, is_status, by_snp = tester.y, tester.is_status, tester.by_snp
+        model = model_of(tester.coding, is_status, tester.corrected)
         basis = _orthogonal_basis(covariates)
         self._model = model
         self._extra = basis.shape[1] * (model.null_columns if by_snp else 1)
@@ -40,9 +38,10 @@ class Adjusted:
             self.bytes_per_thread * resources.threads, "fitting the covariates", "use fewer"
         )
         start = _starting_logits(basis, y) if is_status else np.zeros(len(y))
-        values = by_bit(np.column_stack([basis, y if is_status else y - y.mean(), start]))
-        members = np.packbits(by_bit(np.ones(len(y))) > 0, bitorder="little").view(np.uint64)
-        self._samples = Samples(np.vstack([values, values[:1] * 0]), members, is_status, by_snp)
+        values = tester.by_bit(np.column_stack([basis, y if is_status else y - y.mean(), start]))
+        self._samples = Samples(
+            np.vstack([values, values[:1] * 0]), tester.members, is_status, by_snp
+        )
 
     def fit(
         self, packed: Packed, first: Indices, second: Indices, reversed_codes: Indices
@@ -55,9 +54,9 @@ class Adjusted:
             np.zeros(CELLS + 1, np.int64),
             np.zeros(vectors * LANES, np.int64),
             aligned_zeros((vectors, width, LANES), np.float64),
-            *(aligned_zeros((vectors * LANES,), np.float64) for _ in range(6)),
             aligned_zeros((CELLS, width, LANES), np.float64),
             aligned_zeros((width + 1, width, LANES), np.float64),
+            *aligned_zeros((6, vectors * LANES), np.float64),
         )
         work, results = new_workspace(self._extra + CELLS), np.empty((len(first), 5))
         pairs = first, second, reversed_codes

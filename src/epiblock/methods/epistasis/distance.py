@@ -10,8 +10,9 @@ from epiblock.study.variants import Variants
 CLOSE_BP = 1_000_000
 
 
-def are_near(variants: Variants, first: Indices, second: Indices, bp: int) -> NDArray[np.bool_]:
-    """Whether each pair is on one chromosome and less than `bp` apart."""
+def are_near(variants: Variants, pairs: Indices, bp: int) -> NDArray[np.bool_]:
+    """Whether each of (pairs, 2) is on one chromosome and less than `bp` apart."""
+    first, second = pairs.T
     one, two = variants.bp[first], variants.bp[second]
     same = variants.contig[first] == variants.contig[second]
     return np.asarray(same & (one > 0) & (two > 0) & (np.abs(one - two) < bp))

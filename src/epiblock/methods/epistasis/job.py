@@ -15,6 +15,7 @@ from epiblock.output.adjust import adjust_bytes
 from epiblock.output.columns import Batch, Text
 from epiblock.runtime import resources
 from epiblock.runtime.allocation import MEGABYTE
+from epiblock.study.pairs import Tile
 from epiblock.study.study import Study
 
 Item = TypeVar("Item")
@@ -23,7 +24,7 @@ Render = Callable[[Batch], Text]
 ITEMS_PER_PASS = 30_000
 # Tasks are short, so that rows stream and few wait in memory. Covariates cost 300 times more.
 PAIRS_PER_TASK, ADJUSTED_PAIRS_PER_TASK = 8192, 256
-# Tables, draws and waiting rows. A panel takes 192 bytes a sample on top, and drawn traits 512.
+# Tables, draws and waiting rows. A panel takes 192 bytes a sample on top.
 THREAD_BYTES, THREAD_BYTES_PER_SAMPLE = 20 * MEGABYTE, 200
 UNTESTABLE = "too few genotype combinations"
 
@@ -48,6 +49,15 @@ class Loaded(NamedTuple):
 
     def rows(self, variants: Indices) -> Indices:
         return np.searchsorted(self.variants, variants)
+
+    def tile(self, tile: Tile) -> Tile:
+        """A tile as rows of the planes, without its monomorphic variants."""
+        rows, columns = self.rows(tile.rows), self.rows(tile.columns)
+        usable_rows, usable_columns = self.usable[rows], self.usable[columns]
+        if usable_rows.all() and usable_columns.all():
+            return Tile(rows, columns, tile.first_column)
+        first_column = np.append(0, np.cumsum(usable_columns))[tile.first_column[usable_rows]]
+        return Tile(rows[usable_rows], columns[usable_columns], first_column)
 
 
 class Job(ABC, Generic[Item]):

@@ -64,7 +64,7 @@ class Listed(Job[slice]):
             "a variant that the filters dropped": _either(~present),
             "a variant paired with itself": pairs[:, 0] == pairs[:, 1],
             "a monomorphic variant": _either(~usable),
-            "closer than --gap": are_near(self.study.variants, *known.T, self._gap_bp),
+            "closer than --gap": are_near(self.study.variants, known, self._gap_bp),
         }
         if self._listed.alleles is not None:
             alleles = self._listed.alleles[item]
@@ -85,7 +85,7 @@ class Listed(Job[slice]):
         piece.skipped[UNTESTABLE] = int(np.isnan(log_p[valid]).sum()) - tested.screened_out
         piece.tests = int(valid.sum()) - piece.skipped[UNTESTABLE]
         hits = log_p <= math.log(self.max_p)
-        piece.close_hits = int((hits & are_near(self.study.variants, *known.T, CLOSE_BP)).sum())
+        piece.close_hits = int((hits & are_near(self.study.variants, known, CLOSE_BP)).sum())
         kept = np.flatnonzero(hits | (self.max_p == 1))
         columns = self._report.columns(known, counts_a2, tested, kept)
         if not valid[kept].all():

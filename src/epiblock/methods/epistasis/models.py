@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from epiblock.kernels.bounds import Screen, new_screen
 from epiblock.kernels.distributions import chi_square_threshold
 from epiblock.kernels.interaction import Model
+from epiblock.kernels.normal_equations import Floats
+from epiblock.kernels.planes import Counts
 from epiblock.study.coding import Coding
 
 # The value that each genotype takes.
@@ -54,6 +56,13 @@ def model_of(coding: Coding, is_status: bool, corrected: bool = True) -> Model:
 def _patterns() -> NDArray[np.bool_]:
     """Which cells are occupied, for each number that `Model.df` is indexed by."""
     return np.asarray(np.arange(512)[:, None] >> np.arange(8, -1, -1) & 1 > 0)
+
+
+def odds_ratios(coding: Coding, controls: Counts, cases: Counts) -> Floats:
+    """One variant's main effect in a form that the test's null allows, against the overall odds."""
+    overall = (cases.sum() + 0.5) / (controls.sum() + 0.5)
+    pools = _pools(coding)
+    return np.asarray(((pools @ cases / overall + 1) / (pools @ controls + 1)).prod(axis=0))
 
 
 def screen_of(coding: Coding, is_status: bool, log_p: float) -> Screen:

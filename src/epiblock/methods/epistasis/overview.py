@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from epiblock.kernels.normal_equations import Floats
-from epiblock.output.columns import Batch, LogP, Text, join
+from epiblock.output.columns import Batch, Column, LogP, Text, join
 from epiblock.output.lines import Lines
 
 MOST_MAPPED = 5000
@@ -68,7 +68,10 @@ class Summary:
         self._settle()
         own, partner, hits, log_p = self._parts[0]
         order = np.argsort(log_p, kind="stable")
-        batch = {"HITS": hits[order].astype(np.int64), "BEST_P": LogP(log_p[order])}
+        batch: dict[str, Column] = {
+            "HITS": hits[order].astype(np.int64),
+            "BEST_P": LogP(log_p[order]),
+        }
         for prefix, text in (("", own), ("BEST_", partner)):
             fields = Lines(self.NAMES[:3], text.take(order))
             batch |= {prefix + name: fields.text(name) for name in self.NAMES[:3]}
@@ -86,7 +89,7 @@ def _best(
     winners = np.flatnonzero(log_p == least[first])
     np.minimum.at(best, first[winners], winners)
     kept = np.flatnonzero(best < len(own))
-    totals = np.bincount(first, hits, len(own))[kept]
+    totals = np.bincount(first, hits, len(own))[kept].astype(np.float64)
     return join([own.take(kept)]), join([partner.take(best[kept])]), totals, least[kept]
 
 

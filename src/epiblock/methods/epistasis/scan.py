@@ -74,15 +74,12 @@ class Scan(Job[Tile]):
                     )
 
         def sift(strip: Tile) -> Iterable[Candidates]:
-            tile, account = _in_memory(loaded, strip), Piece(None, strip.pairs)
+            tile, account = loaded.tile(strip), Piece(None, strip.pairs)
             if not (screener and _is_worth_screening(tile)):
-                first, second = tile.listed()
-                if self._gap_bp:
-                    apart = (second < near[first, 0]) | (second >= near[first, 1])
-                    first, second = first[apart], second[apart]
+                first, second = tile.listed(near if self._gap_bp else None)
                 return _shared_out(first, second, account, self.pairs_per_task)
             marked = screener.screen(tile, near[tile.rows])
-            account.tests = marked.testable - marked.count
+            account.tests = marked.testable - marked.survivor_count
             account.skipped[UNTESTABLE] = marked.untestable
             return _with_account(marked.survivors(self.pairs_per_task), account)
 
@@ -102,23 +99,13 @@ class Scan(Job[Tile]):
             rows = np.column_stack([first, second])
             pairs, flipped = loaded.variants[rows], loaded.bound.packed.flipped[rows]
             piece.lines = render(self._report.columns(pairs, flipped, tested, kept))
-            piece.close_hits = int(are_near(self.study.variants, *pairs[kept].T, CLOSE_BP).sum())
+            piece.close_hits = int(are_near(self.study.variants, pairs[kept], CLOSE_BP).sum())
         return piece
 
 
 def _is_worth_screening(tile: Tile) -> bool:
     width = len(tile.columns)
     return width >= FEWEST_SCREENED_COLUMNS and width * len(tile.rows) >= FEWEST_SCREENED_PAIRS
-
-
-def _in_memory(loaded: Loaded, tile: Tile) -> Tile:
-    """The tile as rows of the planes, without its monomorphic variants."""
-    rows, columns = loaded.rows(tile.rows), loaded.rows(tile.columns)
-    usable_rows, usable_columns = loaded.usable[rows], loaded.usable[columns]
-    if usable_rows.all() and usable_columns.all():
-        return Tile(rows, columns, tile.first_column)
-    first_column = np.append(0, np.cumsum(usable_columns))[tile.first_column[usable_rows]]
-    return Tile(rows[usable_rows], columns[usable_columns], first_column)
 
 
 def _shared_out(first: Indices, second: Indices, account: Piece, most: int) -> Iterator[Candidates]:

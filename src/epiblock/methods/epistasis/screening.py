@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ class Marked(NamedTuple):
     untestable: int
 
     @property
-    def count(self) -> int:
+    def survivor_count(self) -> int:
         return int(np.bitwise_count(self.marks).sum())
 
     def survivors(self, most: int) -> Iterator[tuple[Indices, Indices]]:
@@ -71,7 +71,7 @@ class Screener:
         ids[: len(tile.columns)] = tile.columns
         marks = np.zeros((len(tile.rows), len(ids) // 16), np.uint16)
         data = packed.planes, packed.margins, packed.group_words
-        rest = Grid(*tile, near, ids), own.screen, own.panel, own.tables, *own.scratch, marks
+        rest: Any = Grid(*tile, near, ids), own.screen, own.panel, own.tables, *own.scratch, marks
         if self._slices:
             pairs, testable = screen_trait(*data, self._slices, *rest)
         else:

@@ -7,7 +7,7 @@ results = tester.bind(packed).test(first, second).results  # Packed in `tester.g
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from epiblock.kernels.interaction import BETA, DF, LOG_P, SE, STAT, new_workspace
 from epiblock.kernels.normal_equations import CELLS, Floats
 from epiblock.kernels.pair_tables import count_pairs, sum_pairs, sum_variants
-from epiblock.kernels.planes import Counts, Indices
+from epiblock.kernels.planes import Counts, Indices, Words
 from epiblock.kernels.table_fit import fit_status_tables, fit_trait_tables
 from epiblock.methods.epistasis.models import model_of
 from epiblock.study.coding import Coding
@@ -87,6 +87,12 @@ class Tester:
         return np.concatenate(parts)
 
     @cached_property
+    def members(self) -> Words:
+        """The bits of a plane that are samples."""
+        is_sample = self.by_bit(np.ones(len(self.y))) > 0
+        return np.packbits(is_sample, bitorder="little").view(np.uint64)
+
+    @cached_property
     def centred(self) -> Floats:
         """The trait by bit, less its mean, which would cost the sums of squares their precision."""
         return self.by_bit(self.y - self.y.mean())
@@ -97,8 +103,7 @@ class Tester:
             return None
         from epiblock.methods.epistasis.adjusted import Adjusted
 
-        model = model_of(self.coding, self.is_status, self.corrected)
-        return Adjusted(model, self.y, self.is_status, self.covariates, self.by_snp, self.by_bit)
+        return Adjusted(self, self.covariates)
 
     def bind(self, packed: Packed) -> "Bound":
         by_code = np.empty((0 if self.is_status else len(packed.planes), 6))
@@ -115,24 +120,28 @@ class Bound:
     packed: Packed
     by_code: Floats
 
+    def count(self, first: Indices, second: Indices) -> Counts:
+        packed = self.packed
+        tables = np.empty((len(first), len(self.tester.groups), 3, 3), np.int32)
+        count_pairs(packed.planes, packed.margins, packed.group_words, first, second, tables)
+        return tables
+
     def test(
         self, first: Indices, second: Indices, reverse: NDArray[np.bool_] | None = None
     ) -> Tested:
         """`reverse`, of shape (pairs, 2), marks where to count the allele that is not coded."""
         tester, packed = self.tester, self.packed
         first, second = np.ascontiguousarray(first), np.ascontiguousarray(second)
-        tables = np.empty((len(first), len(tester.groups), 3, 3), np.int32)
-        count_pairs(packed.planes, packed.margins, packed.group_words, first, second, tables)
-        sums = None
+        tables, sums = self.count(first, second), None
         if not tester.is_status:
             sums = np.empty((len(first), CELLS + 1))
             sum_pairs(
                 packed.planes, packed.margins, tester.centred, self.by_code, first, second, sums
             )
         if reverse is not None:
-            for cells in (
-                [tables] if sums is None else [tables, sums[:, :CELLS].reshape(-1, 1, 3, 3)]
-            ):
+            grids: list[NDArray[Any]] = [tables]
+            grids += [] if sums is None else [sums[:, :CELLS].reshape(-1, 1, 3, 3)]
+            for cells in grids:
                 for side in range(2):
                     cells[reverse[:, side]] = np.flip(cells[reverse[:, side]], axis=2 + side)
         if sums is None:

@@ -1,0 +1,201 @@
+"""One p-value for a set of pairs: how often a null phenotype gives as small a smallest P.
+
+The draws need no covariates, since each pair's P is uniform under its own null with or without
+them, and the resampling only has to supply the dependence between the pairs. Main effects do
+change how sparse the tables of a status are, so a drawn status keeps the strongest on each side.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epiblock.kernels.bounds import Screen
+from epiblock.kernels.draws import Draws, draw_status, draw_trait, screen_draws, sum_margins
+from epiblock.kernels.normal_equations import CELLS, Floats
+from epiblock.kernels.panel import WIDTH, aligned_zeros, new_panel
+from epiblock.kernels.planes import Counts, Indices
+from epiblock.methods.epistasis.models import odds_ratios, screen_of
+from epiblock.methods.epistasis.tester import LOG_P, Bound, fit_sums, fit_tables
+from epiblock.runtime.pool import ordered_map
+from epiblock.study.pairs import Tile
+
+# Drawing stops at this many smaller P (Besag and Clifford, 1991): a relative error of 14% at most.
+ENOUGH = 50
+MAIN_EFFECT_LEVEL = 0.05
+TIE = 1e-9
+# Each variant of a block takes 16 kB, and the blocks' margins are summed again for every batch.
+BLOCK_SIDE = 128
+FINDS = 2048
+
+
+class RangeResult(NamedTuple):
+    tests: int
+    first: int  # The best pair, as rows of the planes; -1 if none could be tested.
+    second: int
+    least_log_p: float
+    p: float
+    draws: int
+
+
+class Block(NamedTuple):
+    variants: Indices
+    pairs: Indices  # (pairs, 2) places in `variants`.
+    tables: Counts  # (pairs, 3, 3).
+
+
+class Resampler:
+    """Threads may share it. Variants are rows of the bound genotypes."""
+
+    def __init__(self, bound: Bound) -> None:
+        self._bound, self._tester = bound, bound.tester
+        self._own = threading.local()
+        self._centre = 0
+        if not self._tester.is_status:
+            from epiblock.methods.epistasis.screening import round_trait
+
+            levels, self._centre, _ = round_trait(self._tester.y, 8)
+            places = (2 * np.arange(1 << 16) + 1) * len(levels) >> 17
+            self._quantiles = np.sort(levels)[places].astype(np.uint8)
+
+    def test(
+        self,
+        tiles: Sequence[Tile],
+        most_draws: int,
+        seed: Sequence[int],
+        near: Indices | None = None,
+    ) -> RangeResult:
+        """`near` gives, for each variant, the span of those that it is not paired with."""
+        tests, best = 0, (math.inf, -1, -1)
+        for found, least in ordered_map(self._observe, self._pair_lists(tiles, near)):
+            tests, best = tests + found, min(best, least)
+        least_log_p, first, second = best
+        if not tests:
+            return RangeResult(0, -1, -1, math.nan, math.nan, 0)
+
+        risks = self._risks(tiles) if self._tester.is_status else None
+        small = sum(tile.pairs for tile in tiles) <= 4 * BLOCK_SIDE**2
+        blocks = list(self._blocks(tiles, near)) if small else None
+
+        def batch(number: int) -> Indices:
+            state = np.random.SeedSequence([*seed, number]).generate_state(1, np.uint64)[0]
+            draws = self._draw(state, risks)
+            lanes = min(WIDTH, most_draws - number * WIDTH)
+            each = self._blocks(tiles, near) if blocks is None else iter(blocks)
+            return number * WIDTH + self._beaten(draws, each, least_log_p + TIE, lanes)
+
+        beaten: list[int] = []
+        for places in ordered_map(batch, range(-(-most_draws // WIDTH))):
+            beaten += places.tolist()
+            if len(beaten) >= ENOUGH:
+                draws = beaten[ENOUGH - 1] + 1
+                return RangeResult(tests, first, second, least_log_p, ENOUGH / draws, draws)
+        p = (len(beaten) + 1) / (most_draws + 1)
+        return RangeResult(tests, first, second, least_log_p, p, most_draws)
+
+    @staticmethod
+    def _pair_lists(
+        tiles: Sequence[Tile], near: Indices | None
+    ) -> Iterator[tuple[Indices, Indices]]:
+        for tile in tiles:
+            for top in range(0, len(tile.rows), BLOCK_SIDE):
+                for left in range(0, len(tile.columns), BLOCK_SIDE):
+                    part = tile.part(top, top + BLOCK_SIDE, left, left + BLOCK_SIDE)
+                    first, second = part.listed(near)
+                    if first.size:
+                        yield first, second
+
+    def _observe(self, pairs: tuple[Indices, Indices]) -> tuple[int, tuple[float, int, int]]:
+        log_p = np.nan_to_num(self._bound.test(*pairs).results[:, LOG_P], nan=math.inf)
+        best = np.argmin(log_p)
+        return int((log_p < math.inf).sum()), (log_p[best], pairs[0][best], pairs[1][best])
+
+    def _blocks(self, tiles: Sequence[Tile], near: Indices | None) -> Iterator[Block]:
+        for first, second in self._pair_lists(tiles, near):
+            variants, places = np.unique(np.column_stack([first, second]), return_inverse=True)
+            tables = self._bound.count(first, second).sum(axis=1, dtype=np.int32)
+            yield Block(variants, places.reshape(-1, 2), tables)
+
+    def _risks(self, tiles: Sequence[Tile]) -> NDArray[np.uint16]:
+        """Each sample's chance of being a case, out of 65,536, under main effects alone."""
+        packed, prevalence = self._bound.packed, self._tester.y.mean()
+        odds = np.full(packed.planes.shape[2] * 64, prevalence / (1 - prevalence))
+        sides = (np.unique(np.concatenate([tile[side] for tile in tiles])) for side in range(2))
+        for variant in {_strongest(packed.margins, side) for side in sides} - {-1}:
+            controls, cases = packed.margins[variant, :, :3]
+            ratios = odds_ratios(self._tester.coding, controls, cases)
+            low, high = np.unpackbits(packed.planes[variant].view(np.uint8), 1, bitorder="little")
+            odds *= np.append(ratios, 1)[low + 2 * high]
+        return np.minimum(np.rint(odds / (1 + odds) * 65536), 65535).astype(np.uint16)
+
+    def _draw(self, seed: np.uint64, risks: NDArray[np.uint16] | None) -> Draws:
+        tester = self._tester
+        if not hasattr(self._own, "draws"):
+            bits = aligned_zeros(
+                (1 if tester.is_status else 8, len(tester.members) * 64, 8), np.uint64
+            )
+            panel = new_panel(np.zeros(2, np.int64))._replace(bits=bits, members=tester.members)
+            squares, spread = aligned_zeros((2, WIDTH), np.float32)
+            sums, base = aligned_zeros((2, 4, 4, WIDTH), np.int32)
+            scratch = sums, base, aligned_zeros((WIDTH,), np.int32), spread
+            self._own.draws = Draws(panel, tester.is_status, self._centre, squares, *scratch)
+            self._own.sums = aligned_zeros((2 * BLOCK_SIDE, 4, WIDTH), np.int32)
+            self._own.effects = aligned_zeros((2 * BLOCK_SIDE, 4, WIDTH), np.float32)
+        draws: Draws = self._own.draws
+        if risks is not None:
+            draw_status(seed, risks, draws.panel.bits)
+        else:
+            totals = np.zeros(WIDTH, np.int64)
+            draw_trait(seed, self._quantiles, tester.members, draws, totals)
+            draws.squares[:] = totals / len(tester.y)
+        return draws
+
+    def _beaten(self, draws: Draws, blocks: Iterator[Block], log_p: float, lanes: int) -> Indices:
+        """The first ENOUGH of these draws in which some pair has a log P at most this."""
+        screen: Screen = screen_of(self._tester.coding, self._tester.is_status, log_p)
+        planes, margins = self._bound.packed.planes, (self._own.sums, self._own.effects)
+        found, found_draws = np.empty((FINDS, 2, CELLS), np.int32), np.empty(FINDS, np.int64)
+        beaten, undecided = np.zeros(WIDTH, np.bool_), np.arange(WIDTH) < lanes
+        for variants, pairs, tables in blocks:
+            sum_margins(planes, variants, draws, screen, *margins)
+            while len(pairs) and undecided.any():
+                mask = np.packbits(undecided, bitorder="little").view(np.uint16)
+                done, count = screen_draws(
+                    planes,
+                    variants,
+                    *margins,
+                    pairs,
+                    tables,
+                    draws,
+                    screen,
+                    mask,
+                    found,
+                    found_draws,
+                )
+                pairs, tables, which = pairs[done:], tables[done:], found_draws[:count]
+                beaten[which[self._log_p(found[:count], draws.squares[which]) <= log_p]] = True
+                # Draws after the last one that is needed can no longer matter.
+                undecided &= ~beaten & (np.cumsum(beaten) < ENOUGH)
+            if not undecided.any():
+                break
+        return np.flatnonzero(beaten)[:ENOUGH]
+
+    def _log_p(self, found: Counts, mean_squares: NDArray[np.float32]) -> Floats:
+        if self._tester.is_status:
+            return fit_tables(found, self._tester.coding, self._tester.corrected)[:, LOG_P]
+        squares = mean_squares * found[:, 0].sum(axis=1)
+        sums = np.column_stack([found[:, 1], squares])
+        return fit_sums(found[:, 0], sums, self._tester.coding)[:, LOG_P]
+
+
+def _strongest(margins: Counts, variants: Indices) -> int:
+    """The variant most associated with the status, or -1 if none is after Bonferroni's rule."""
+    counts = margins[variants, :, :3]
+    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=2, keepdims=True).astype(float)
+    expected /= np.maximum(counts.sum(axis=(1, 2), keepdims=True), 1)
+    pearson = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum(axis=(1, 2))
+    significant = pearson.max() > -2 * math.log(MAIN_EFFECT_LEVEL / len(variants))
+    return int(variants[pearson.argmax()]) if significant else -1
