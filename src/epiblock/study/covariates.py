@@ -1,6 +1,7 @@
 """Read covariates, and turn them into a numeric matrix."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,7 +81,7 @@ def _read(column: SampleColumn) -> Covariate:
             int(np.argmax(is_text)), "is text among numbers. Write NA if it is missing."
         )
     present = np.flatnonzero(is_text | ~np.isnan(values))
-    cells = [column.cells[sample].casefold() for sample in present]
+    cells = [unicodedata.normalize("NFKC", column.cells[sample]).casefold() for sample in present]
     levels, values[present] = np.unique(cells, return_inverse=True)
     if len(levels) > min(MOST_LEVELS, len(present) // 2):
         raise column.complain(

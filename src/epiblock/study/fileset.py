@@ -1,5 +1,6 @@
 """A .bed with its .bim and .fam, checked against each other."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -82,9 +83,12 @@ def open_fileset(prefix: Path, autosomes: int | None = None) -> Fileset:
 
 def _read_fam(path: Path) -> Samples:
     samples = Samples(path, [], [], [], [], [])
+    width = 0
     for number, line in read_lines(path):
-        fields = line.split()
-        if len(fields) < 6:
+        # A no-break space is part of an ID, and a line with an extra field has shifted columns.
+        fields = line.split() if line.isascii() else re.findall(r"\S+", line, re.ASCII)
+        width = width or len(fields)
+        if len(fields) < 6 or len(fields) != width:
             raise DataError(
                 f"{path}, line {number}: {log.count(len(fields), 'field')}, where a .fam has "
                 "FID, IID, father, mother, sex and phenotype."

@@ -28,6 +28,7 @@ SAMPLE_HEADINGS = frozenset(
 )
 _ID_HEADINGS = FAMILY_HEADINGS | SAMPLE_HEADINGS | {"iid"}
 _SEVERAL = -2
+_AMBIGUOUS = "could have a decimal {} or a thousands separator. Write plain numbers."
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,16 @@ class SampleColumn:
         """The values, NaN where missing (NA or -9), and which cells are other text."""
         distinct = {cell: _parse_number(cell) for cell in set(self.cells)}
         with_comma = [cell for cell, value in distinct.items() if value and "," in cell]
-        if with_comma and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in with_comma):
-            raise self.complain(
-                self.cells.index(min(with_comma)),
-                "could have a decimal comma or a thousands separator. Write plain numbers.",
-            )
+        if _could_be_thousands(with_comma, ","):
+            raise self.complain(self.cells.index(min(with_comma)), _AMBIGUOUS.format("comma"))
         parsed = [distinct[cell] for cell in self.cells]
         values = np.array(parsed, np.float64)
         values[values == -9] = np.nan
         return values, np.array([value is None for value in parsed])
+
+
+def _could_be_thousands(cells: list[str], mark: str) -> bool:
+    return bool(cells) and all(re.fullmatch(rf"-?[1-9]\d{{0,2}}{mark}\d{{3}}", c) for c in cells)
 
 
 def _parse_number(cell: str) -> float | None:
@@ -95,7 +97,15 @@ class SampleTable:
         cells, lines = [""] * self.sample_count, [0] * self.sample_count
         for sample, (line, row) in self.rows.items():
             cells[sample], lines[sample] = row[place] if place < len(row) else "", line
-        return SampleColumn(self.path, self.names[place], cells, lines)
+        column = SampleColumn(self.path, self.names[place], cells, lines)
+        dotted = [cell for cell in set(cells) if "." in cell and cell != "."]
+        if _could_be_thousands(dotted, r"\.") and self._has_decimal_commas():
+            raise column.complain(cells.index(min(dotted)), _AMBIGUOUS.format("point"))
+        return column
+
+    def _has_decimal_commas(self) -> bool:
+        cells = (cell for _, row in self.rows.values() for cell in row if "," in cell)
+        return any(_parse_number(cell) is not None for cell in cells)
 
 
 def read_sample_list(path: Path, samples: Samples, required: bool = True) -> Indices:

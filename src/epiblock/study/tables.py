@@ -21,6 +21,7 @@ LINES_TO_SNIFF = 1000
 TITLE_LINES = 10
 MISSING_WORDS = frozenset({"", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 _WORD = re.compile(r'"([^"]*)"|([^\s"]\S*|"\S*)')
+_REMNANT_IN_WORDS, _REMNANT_IN_CELLS = re.compile(";|,$", re.MULTILINE), re.compile("\t")
 
 
 def describe(path: Path) -> str:
@@ -112,7 +113,10 @@ def _choose_splitter(lines: list[str]) -> Splitter:
     def merit(split: Splitter) -> tuple[bool, int]:
         rows = [split(line) for line in lines]
         widths = Counter(len(row) for row in rows)
-        if widths[1] > len(rows) / 2 or not rows:
+        # A wrong separator leaves the right one behind in the cells.
+        remnant = _REMNANT_IN_WORDS if split is _split_words else _REMNANT_IN_CELLS
+        uncut = sum(len(row) == 1 or bool(remnant.search("\n".join(row))) for row in rows)
+        if uncut > len(rows) / 2 or not rows:
             return False, 1
         if split is _split_words:
             # Blanks cannot mark an empty cell, so they win only on lines of one width.

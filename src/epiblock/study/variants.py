@@ -16,11 +16,11 @@ ID_HEADINGS = frozenset(
     {"snp", "snps", "snpid", "snpname", "snpnames", "rsid", "rsids", "id", "variant", "variantid"}
     | {"marker", "markername"}
 )
-_USUAL_CHROMOSOME = re.compile(r"(?:chr)?(?:0*(\d+)|(x|y|xy|mt?))", re.IGNORECASE)
+_USUAL_CHROMOSOME = re.compile(r"(?:chr)?(?:0*(\d+)(?:\.0+)?|(x|y|xy|mt?))", re.IGNORECASE)
 
 
 def chromosome_name(name: str) -> str:
-    """`chr7` and `07` are `7`, and `chrM` is `MT`. Other contigs keep their names."""
+    """`chr7`, `07` and `7.0` are `7`, and `chrM` is `MT`. Other contigs keep their names."""
     usual = _USUAL_CHROMOSOME.fullmatch(name)
     if not usual:
         return name
