@@ -1,0 +1,1 @@
+"""Classifiers and regressions with a penalty on LD blocks."""

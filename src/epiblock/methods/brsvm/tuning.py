@@ -1,0 +1,159 @@
+"""Fit one model: at a given λ, or at the one that cross-validation prefers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from epiblock.kernels.products import Floats
+from epiblock.methods.brsvm import measures
+from epiblock.methods.brsvm.objective import LOSSES, Objective
+from epiblock.methods.brsvm.path import follow_path, start_path
+from epiblock.methods.brsvm.solver import Solution, Solver
+from epiblock.methods.brsvm.training import Training
+from epiblock.runtime import log
+from epiblock.runtime.errors import DataError
+from epiblock.study.brsvm_options import MOST_NONZERO, Fitting
+
+PATH = np.geomspace(1, 1e-3, 67)  # As shares of the λ at which the first weight leaves zero.
+APPROACH = 0.7  # The step towards a given λ.
+# The path ends after this many steps with no gain, once the model has also grown well past the
+# best one: while a lone strong variant is the whole model, the merit cannot move.
+PATIENCE, GROWTH, GROWTH_FLOOR = 4, 1.5, 100
+# The best of many λ beats the empty model by chance, but seldom by this many standard errors.
+CHANCE = 2.5
+
+
+class Point(NamedTuple):
+    """One λ of the path."""
+
+    solution: Solution  # On all training samples.
+    merit: float  # The cross-validated AUC, or R2 of a quantitative trait.
+    errors: Floats  # Each sample's part in the merit's error.
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.linalg.norm(self.errors))
+
+
+@dataclass(frozen=True)
+class Fit:
+    fitting: Fitting
+    solution: Solution
+    path: list[Point] = field(default_factory=list)
+    chosen: Point | None = None
+
+
+def is_balanced(training: Training, fitting: Fitting) -> bool:
+    default = "none" if fitting.lambda_ else "balanced"
+    return training.is_status and (fitting.class_weight or default) == "balanced"
+
+
+def new_solver(training: Training, fitting: Fitting, held_out: int = -1) -> Solver:
+    """A solver for the training samples outside one fold, with the covariates already fitted."""
+    y, shares = training.y, (training.folds != held_out).astype(np.float64)
+    if is_balanced(training, fitting):
+        shares /= np.where(y == 1, shares @ y, shares @ (1 - y))
+    alpha = {"br": fitting.alpha, "ubr": 0.0, "l1": 1.0}[fitting.penalty]
+    objective = Objective(
+        LOSSES[fitting.loss], alpha, fitting.block_norm == "squared" and alpha < 1
+    )
+    padded = training.design.genotypes.padded
+    targets = padded(2 * y - 1 if training.is_status else y)
+    return Solver(training.design, objective, targets, padded(shares / shares.sum()), fitting.gap)
+
+
+def fit_model(training: Training, fitting: Fitting) -> Fit:
+    if fitting.lambda_:
+        return Fit(fitting, _fit_at(training, fitting, fitting.lambda_))
+    path, ending = _cross_validate(training, fitting)
+    chosen = path[choose(path, fitting.select)]
+    if chosen is path[0]:
+        log.info("No model predicted better than chance allows for, so the sparsest is kept.")
+    if chosen is path[-1] and ending:
+        log.warn(f"the best λ is the last one tried: {ending}.")
+    return Fit(fitting, chosen.solution, path, chosen)
+
+
+def _fit_at(training: Training, fitting: Fitting, strength: float) -> Solution:
+    solver = new_solver(training, fitting)
+    top = max(strength, start_path([solver]))
+    steps = int(np.log(strength / top) / np.log(APPROACH))
+    with log.progress("Fitting", steps + 1) as advance:
+        for _ in follow_path([solver], strength / APPROACH ** np.arange(steps, -1, -1)):
+            advance(1)
+    if not solver.solution.gap <= fitting.gap:
+        raise _not_converged(solver.solution, fitting, "Raise --lambda or --gap")
+    return solver.solution
+
+
+def _not_converged(solution: Solution, fitting: Fitting, remedy: str) -> DataError:
+    return DataError(
+        f"the fit at λ = {solution.strength:.6g} stopped at a duality gap of {solution.gap:.2g}, "
+        f"above {fitting.gap:g}. {remedy}."
+    )
+
+
+def fold_paths(training: Training, fitting: Fitting) -> Iterator[list[Solution]]:
+    """For each λ of the path, the solution on all training samples and then that of each fold."""
+    solvers = [new_solver(training, fitting, fold) for fold in range(-1, fitting.folds)]
+    strengths = max(start_path(solvers), 1e-12) * PATH
+    # A fold's weights may leave zero earlier, but the first point stands for the empty model.
+    yield next(follow_path(solvers[:1], strengths[:1])) + [solver.null for solver in solvers[1:]]
+    yield from follow_path(solvers, strengths[1:])
+
+
+def judge(training: Training, solutions: list[Solution]) -> Point:
+    """Score each fold's solution on the samples that it left out."""
+    merit, errors = 0.0, np.empty(len(training.y))
+    for fold, solution in enumerate(solutions[1:]):
+        held = np.flatnonzero(training.folds == fold)
+        y, scores = training.y[held], solution.scores[held]
+        if training.is_status:
+            part, errors[held] = measures.auc(y, scores)
+        else:
+            part, errors[held] = measures.explained(y, scores, float(training.y.var()))
+        merit += part
+    return Point(solutions[0], merit / len(solutions[1:]), errors / len(solutions[1:]))
+
+
+def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], str]:
+    """The path, and why it ended if that is worth a warning."""
+    path: list[Point] = []
+    with log.progress("Cross-validating", len(PATH)) as advance:
+        for solutions in fold_paths(training, fitting):
+            worst = max(solutions, key=lambda solution: solution.gap)
+            if not worst.gap <= fitting.gap:
+                remedy = "Leave out covariates that separate the samples, or raise --gap"
+                if not path:
+                    raise _not_converged(worst, fitting, remedy)
+                log.warn(str(_not_converged(worst, fitting, "The path ends before it")))
+                return path, ""
+            size = len(solutions[0].rows)
+            if path and size > max(fitting.max_nonzero, len(path[0].solution.rows)):
+                ending = f"the next has {size:,} weights. Raise --max-nonzero"
+                return path, ending if fitting.max_nonzero == MOST_NONZERO else ""
+            path.append(judge(training, solutions))
+            if is_past_best(path):
+                return path, ""
+            advance(1)
+    return path, "give a smaller one with --lambda"
+
+
+def _best(path: list[Point]) -> int:
+    return int(np.argmax([point.merit for point in path]))
+
+
+def is_past_best(path: list[Point]) -> bool:
+    best = _best(path)
+    grown = len(path[-1].solution.rows) >= GROWTH * len(path[best].solution.rows) + GROWTH_FLOOR
+    return grown and len(path) - 1 - best >= PATIENCE
+
+
+def choose(path: list[Point], select: str, chance: float = CHANCE) -> int:
+    best, empty = path[_best(path)], path[0]
+    if best.merit - empty.merit <= chance * np.linalg.norm(best.errors - empty.errors):
+        return 0
+    enough = best.merit - (best.standard_error if select == "1se" else 0)
+    return next(k for k, point in enumerate(path) if point.merit >= enough)
