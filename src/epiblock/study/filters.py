@@ -23,6 +23,10 @@ ROUNDING = 1e-13
 VARIANTS_PER_PASS = 1 << 18
 
 
+class NothingLeft(DataError):
+    """A filter dropped everything, which is no fault in one part of a job."""
+
+
 def keep_where(kept: Indices, passes: NDArray[np.bool_], noun: str, reason: str) -> Indices:
     """Apply one filter, say what it dropped, and refuse to go on with nothing."""
     report_dropped(len(kept), int(passes.sum()), noun, reason)
@@ -31,7 +35,7 @@ def keep_where(kept: Indices, passes: NDArray[np.bool_], noun: str, reason: str)
 
 def report_dropped(before: int, after: int, noun: str, reason: str) -> None:
     if before and not after:
-        raise DataError(f"no {noun}s are left: all {before:,} were dropped ({reason}).")
+        raise NothingLeft(f"no {noun}s are left: all {before:,} were dropped ({reason}).")
     if after < before:
         log.info(f"Dropped {log.count(before - after, noun)}: {reason}.")
 
