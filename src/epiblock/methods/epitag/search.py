@@ -1,0 +1,245 @@
+"""Choose the tag pairs of a run, a band of jobs at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from epiblock.kernels.cover import UNTAGGED, Flags, Weights, greedy_cover, refine
+from epiblock.kernels.pair_nmi import Links, new_calls
+from epiblock.kernels.planes import Indices
+from epiblock.methods.epitag import graph
+from epiblock.methods.epitag.jobs import Band, Cut, Jobs
+from epiblock.methods.epitag.sides import (
+    BYTES_PER_LINK,
+    Sides,
+    find_twins,
+    first_equal,
+    prepare_sides,
+)
+from epiblock.methods.epitag.tiles import Problem, Tile
+from epiblock.runtime import resources
+from epiblock.runtime.pool import ordered_map
+from epiblock.study.genotypes import Packed
+
+_BYTES_PER_CELL = 160
+_BYTES_PER_ROW = 90
+_SAMPLED_LINKS = 2048
+
+
+@dataclass(frozen=True)
+class Rules:
+    tau: float = 0.75
+    min_r2: float = 0.5
+    paper: bool = False  # Algorithm 1: only untagged pairs become tags, and r2 has no floor.
+
+    @property
+    def floor(self) -> float:
+        return 0.0 if self.paper else self.min_r2
+
+
+class TagRows(NamedTuple):
+    job: Indices
+    first: Indices
+    second: Indices
+    size: Indices
+    mean_nmi: Weights
+
+
+class MapRows(NamedTuple):
+    job: Indices
+    first: Indices
+    second: Indices
+    tag_first: Indices  # `UNTAGGED` where only forbidden pairs are near.
+    tag_second: Indices
+    nmi: Weights
+    either_way: Flags
+
+
+Rows = TypeVar("Rows", TagRows, MapRows)
+
+
+class Found(NamedTuple):
+    tags: TagRows
+    map: MapRows | None
+    untagged: int
+
+
+def require_room_for_rows(jobs: Jobs, start: Cut, stop: Cut, with_map: bool) -> None:
+    """Refuse, from the sizes alone, a pair of regions whose results could not be sorted."""
+    job, pairs = jobs.largest(start, stop)
+    first = jobs.members[jobs.ranges(job, job + 1)[0][0]]
+    low = start.variant if job == start.job else 0
+    wanted = (first >= low) & (first < stop.variant if job == stop.job else True)
+    pairs = int(pairs * wanted.mean()) if first.size else 0
+    # Hardly any job has under one tag for each hundred pairs.
+    resources.require_memory(
+        pairs * _BYTES_PER_ROW * (1.5 if with_map else 0.01),
+        f"tagging {pairs:,} pairs of variants",
+        "split the job with --ranges or --parallel",
+    )
+
+
+class Search:
+    """Variants are rows of `packed`, which has one group of samples."""
+
+    def __init__(
+        self, packed: Packed, contig: Indices, jobs: Jobs, rules: Rules, forbidden: Flags
+    ) -> None:
+        self.packed, self.contig, self.jobs, self.rules = packed, contig, jobs, rules
+        self.forbidden = forbidden
+        self._calls = new_calls(packed.planes, packed.margins, packed.group_words)
+        claims = jobs.claims(len(contig))
+        self._claims = claims if np.diff(claims.starts).max() > 1 else None
+        self._twins = find_twins(
+            packed, contig, forbidden, first_equal(claims.ranges, claims.starts)
+        )
+        if rules.paper and forbidden.any():
+            # A tagged pair may then become a tag after all, and leave its twins in their bin.
+            self._twins = np.arange(len(contig))
+        ends = [inside[[0, -1]] if inside.size else (0, -1) for inside in jobs.members]
+        self._lowest, self._highest = np.array(ends).T
+
+    def run(
+        self,
+        start: Cut,
+        stop: Cut,
+        with_map: bool,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> Iterator[Found]:
+        """Yield the rows in order. `advance` gets pairs, counted as by `count_pairs`."""
+        job, _ = self.jobs.largest(start, stop)
+        for number, band in enumerate(self.jobs.bands(start, stop)):
+            if number == 0 and job >= band.stop:
+                for tile in self._tiles(Band(job, job + 1)):
+                    self._require_memory(tile)
+            yield self._run_band(band, with_map, advance)
+
+    def _run_band(self, band: Band, with_map: bool, advance: Callable[[float], None]) -> Found:
+        tiles = list(self._tiles(band))
+        work = np.array([np.prod(tile.link_counts, dtype=float) for tile in tiles])
+        # A tile that is large for the band or for memory has all the threads to itself.
+        alone = np.array([self._require_memory(tile) for tile in tiles]) * resources.threads
+        alone = (alone > resources.spare_bytes()) | (work * resources.threads > work.sum())
+        work *= self.jobs.count_pairs(band.start, band.stop) / max(1, work.sum())
+
+        def solve(number: int) -> Found:
+            return self._solve(tiles[number], band, with_map)
+
+        parts, held = [], 0
+        for by_itself, run in groupby(range(len(tiles)), alone.__getitem__):
+            numbers = list(run)
+            for number, part in zip(numbers, (map if by_itself else ordered_map)(solve, numbers)):
+                parts.append(part)
+                held += len(part.tags.job)
+                job = f"sorting {held:,} or more tag pairs"
+                resources.require_memory(held * _BYTES_PER_ROW, job, "use --ranges or --parallel")
+                advance(work[number])
+        tags = _in_order([part.tags for part in parts], TagRows, by_variants=not self.rules.paper)
+        pairs = _in_order([part.map for part in parts], MapRows, True) if with_map else None
+        return Found(tags, pairs, sum(part.untagged for part in parts))
+
+    @cached_property
+    def _ranges(self) -> Sides:
+        return self._prepare(self.jobs.members)
+
+    def _prepare(self, sets: list[Indices]) -> Sides:
+        return prepare_sides(self.packed, self.contig, self._twins, sets, self.rules.floor)
+
+    def _tiles(self, band: Band) -> Iterator[Tile]:
+        """Ranges that share a variant are worked on as one set, paired with itself."""
+        members, sizes = self.jobs.members, self.jobs.sizes
+        first, second = self.jobs.ranges(band.start, band.stop)
+        jobs, filled = np.arange(band.start, band.stop), sizes[first] * sizes[second] > 0
+        within = filled & (self._lowest[first] <= self._highest[second])
+        within &= self._lowest[second] <= self._highest[first]
+        unions = []
+        for k in np.flatnonzero(within):
+            union = np.union1d(members[first[k]], members[second[k]])
+            within[k] = len(union) < sizes[first[k]] + sizes[second[k]]
+            unions += [union] * int(within[k])
+
+        def tiles(
+            sides: Sides, a: Indices, b: Indices, jobs: Indices, within: bool
+        ) -> Iterator[Tile]:
+            inside = (sides.members >= band.low) & (sides.members < band.high)
+            wanted = np.logical_or.reduceat(inside, sides.starts[sides.component_starts[:-1]])
+            return Problem(sides, a, b, jobs, within, self._claims, wanted).tiles()
+
+        if (between := filled & ~within).any():
+            yield from tiles(self._ranges, first[between], second[between], jobs[between], False)
+        if unions:
+            places = np.arange(len(unions))
+            yield from tiles(self._prepare(unions), places, places, jobs[within], True)
+
+    def _require_memory(self, tile: Tile) -> float:
+        """Refuse a tile that will not fit, and return about what it needs."""
+        row_links, column_links = tile.link_counts
+        cells, comparisons = len(tile.rows) * len(tile.columns), row_links * column_links / 2
+        needed: float = cells * _BYTES_PER_CELL + (row_links + column_links) * BYTES_PER_LINK
+        shared = self.packed.planes.nbytes
+        shared += resources.threads * graph.scratch_bytes(len(self._calls.n_log_n))
+        edges = comparisons * graph.BYTES_PER_EDGE
+        if shared + needed > resources.spare_bytes():
+            edges = 0
+        elif shared + needed + edges > resources.spare_bytes():
+            edges *= self._sample_edges(tile)
+        job = f"a cluster of {len(tile.rows):,} x {len(tile.columns):,} linked variants"
+        resources.require_memory(shared + needed + edges, job, graph.SMALLER_JOB)
+        return needed + edges
+
+    def _sample_edges(self, tile: Tile) -> float:
+        sides, ends = tile.problem.sides, []
+        for slots, seed in ((tile.rows, 1), (tile.columns, 2)):
+            first, second = sides.links(slots)
+            picked = np.random.default_rng(seed).permutation(len(first))[:_SAMPLED_LINKS]
+            picked.sort()
+            ends.append(Links(sides.variant[slots], first[picked], second[picked]))
+        return graph.share_of_edges(self._calls, ends[0], ends[1], self.rules.tau)
+
+    def _solve(self, tile: Tile, band: Band, with_map: bool) -> Found:
+        nodes = tile.nodes()
+        (job, first, second), copies = nodes.pairs, nodes.copies
+        similar = graph.nmi_graph(self._calls, tile.grid(nodes), self.rules.tau)
+        forbidden = self.forbidden[first] | self.forbidden[second]
+        any_item = not self.rules.paper
+        cover = greedy_cover(similar, any_item=any_item, copies=copies, forbidden=forbidden)
+        if any_item:
+            cover = refine(similar, cover.tags)
+        del similar
+
+        wanted, tagged = (first >= band.low) & (first < band.high), cover.tag_of != UNTAGGED
+        tags = cover.tags[wanted[cover.tags]]
+        tags = np.sort(tags) if any_item else tags
+        size, total = (
+            np.bincount(cover.tag_of + 1, weights, len(job) + 1)[tags + 1]
+            for weights in (copies, copies * cover.weights)
+        )
+        rows = TagRows(job[tags], first[tags], second[tags], size.astype(np.int64), total / size)
+        untagged = int(copies[wanted & ~tagged].sum())
+        if not with_map:
+            return Found(rows, None, untagged)
+        pairs, node = tile.every_pair(nodes)
+        kept = (pairs.first >= band.low) & (pairs.first < band.high)
+        node = node[kept]
+        tag = cover.tag_of[node]
+        mapped = MapRows(
+            *(values[kept] for values in pairs),
+            *(np.where(tag == UNTAGGED, UNTAGGED, values[tag]) for values in (first, second)),
+            cover.weights[node],
+            np.full(len(node), tile.problem.within),
+        )
+        return Found(rows, mapped, untagged)
+
+
+def _in_order(parts: list[Any], kind: type[Rows], by_variants: bool) -> Rows:
+    """Join rows, and sort them by job; within one, by their variants or as they are."""
+    if not parts:
+        return kind._make(np.empty(0, np.int64) for _ in kind._fields)
+    job, first, second = (np.concatenate([part[k] for part in parts]) for k in range(3))
+    order = np.lexsort((first << 32 | second, job) if by_variants else (job,))
+    del job, first, second
+    return kind._make(np.concatenate(column)[order] for column in zip(*parts))
