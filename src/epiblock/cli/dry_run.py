@@ -1,10 +1,4 @@
-"""--dry-run: say what a job would cost, and print a Slurm script that runs it.
-
-if dry_run:
-    seconds_per_pair = time_sample(test_tile, tiles)  # Called in place of the scan.
-    print_plan(Estimate(pairs, seconds_so_far(), pairs * seconds_per_pair, peak_bytes))
-    return
-"""
+"""--dry-run: say what a job would cost, and print a Slurm script that runs it."""
 
 import enum
 import math
@@ -12,28 +6,25 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Option
 
-from epiblock.cli.command import current_context, given
+from epiblock.cli.command import current_context, field_names, given
+from epiblock.cli.hits import Hits
 from epiblock.runtime import log, resources
-
-Task = TypeVar("Task")
 
 DryRun = Annotated[
     bool, Option("--dry-run", help="Only estimate time and memory, and print an sbatch script.")
 ]
 
-SAMPLE_SECONDS = 3.0
 TASK_SECONDS = 1800
 MOST_TASKS = 1000  # Slurm's default limit on an array.
-MERGE_FLAGS = ("adjust", "n_tests", "summary", "plot")
+MERGE_FLAGS = field_names(Hits)
 # The script's own lines say where to write, and its allocation sets threads and memory.
 REPLACED_FLAGS = ("dry_run", "parallel", "out", "threads", "memory")
 
@@ -52,26 +43,6 @@ class Estimate:
 
 def seconds_so_far() -> float:
     return time.monotonic() - _STARTED
-
-
-def time_sample(
-    work: Callable[[Task], float], tasks: Sequence[Task], seconds: float = SAMPLE_SECONDS
-) -> float:
-    """Run tasks from all over the job for a few seconds, and return the seconds a unit takes.
-
-    `work` does one short task as the real run would, and returns the units done, such as pairs.
-    """
-    from epiblock.runtime.pool import ordered_map
-
-    work(tasks[0])  # Loading or compiling the kernels is no part of the rate.
-    # Steps of the golden ratio cover the job evenly, wherever they stop.
-    stride = round(len(tasks) * 0.618)
-    while math.gcd(stride, len(tasks)) != 1:
-        stride += 1
-    started = time.monotonic()
-    steps = takewhile(lambda k: not k or time.monotonic() < started + seconds, range(len(tasks)))
-    units = sum(ordered_map(work, (tasks[k * stride % len(tasks)] for k in steps)))
-    return (time.monotonic() - started) / max(units, 1)
 
 
 def print_plan(estimate: Estimate) -> None:
