@@ -28,11 +28,10 @@ def proxies(prefix, rules, **filters):
     stops = ld.window_stops(bounds, variants.bp[selected], rules.window_kb)
     rows = variants.file_index[selected]
     return {
-        pair: r2
+        (a, b): r2
         for _, parts in tag.scan_proxies(ld.reader(study, selected), stops, rules)
         for edges in parts
-        for *pair, r2 in zip(rows[edges.earlier].tolist(), rows[edges.later].tolist(), edges.r2)
-        for pair in [tuple(pair)]
+        for a, b, r2 in zip(rows[edges.earlier].tolist(), rows[edges.later].tolist(), edges.r2)
     }
 
 
@@ -66,6 +65,25 @@ def test_r2_equals_plinks(tmp_path, measure, samples, missing, least):
 
 
 @pytest.mark.parametrize("measure", Measure)
+@pytest.mark.parametrize("samples", [30, 400])
+def test_the_screen_loses_no_pair_of_odd_variants(tmp_path, measure, samples):
+    """Far from Hardy-Weinberg, recoded, and missing just where the two variants disagree."""
+    rng, rows = np.random.default_rng(samples), []
+    recodings = np.array([[0, 1, 2], [2, 1, 0], [1, 2, 2], [0, 1, 1], [0, 2, 2], [1, 0, 0]])
+    while len(rows) < 1000:
+        base = rng.choice(3, samples, p=rng.dirichlet([0.5] * 3))
+        for recoding in rng.choice(recodings, 5):
+            row = recoding[base]
+            changed = rng.random(samples) < rng.choice([0, 0.02, 0.1])
+            row[changed] = rng.choice([-1, -1, 0, 1, 2])
+            rows += [row] if len(set(row.tolist()) - {-1}) > 1 else []
+    prefix = write_fileset(tmp_path / "study", np.array(rows), positions=range(9, 10**9, 50_000))
+    for least in (0.5, 0.8, 0.95):
+        ours = proxies(prefix, TagRules(r2=least, ld=measure))
+        assert_same_pairs(ours, plink_r2(prefix, measure, least), least)
+
+
+@pytest.mark.parametrize("measure", Measure)
 def test_r2_equals_plinks_on_real_data(tmp_path, measure):
     source, prefix = shared("shapeit_chr20"), tmp_path / "part"
     plink("--bfile", source, "--chr", 20, "--to-bp", 1_400_000, "--make-bed", "--out", prefix)
@@ -87,7 +105,9 @@ def test_males_are_haploid_as_in_plink(tmp_path, measure):
     rows = table("tag", "--bfile", prefix, "--ld", measure, "--r2", 0.5)
     rows = rows[rows.SNP != rows.TAG]
     assert rows.CHR.value_counts().min() > 10 and rows.CHR.nunique() == 4
-    theirs = plink_r2(prefix, measure, 0.4)
+    theirs = {}
+    for chromosome in (1, 23, 24, 26):  # PLINK's `dprime` on X changes if a chromosome follows.
+        theirs |= plink_r2(prefix, measure, 0.4, "--chr", chromosome)
     for variant, own_tag, r2 in zip(rows.SNP, rows.TAG, rows.R2):
         pair = tuple(sorted([int(variant[1:]), int(own_tag[1:])]))
         assert r2 == pytest.approx(theirs[pair], rel=2e-5), pair

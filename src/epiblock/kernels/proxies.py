@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from epiblock.kernels.ld import Floats, Tile, allele_sums, count_rows, genotype_r2s
 from epiblock.kernels.panel import WIDTH, Panel
-from epiblock.kernels.planes import Counts
+from epiblock.kernels.planes import Counts, count_pair
+from epiblock.kernels.proxy_screen import Candidates
 from epiblock.kernels.simd import convert, load, store, trailing_zeros
 from epiblock.runtime.jit import helper, inline, kernel
 
@@ -22,6 +23,8 @@ class Edges(NamedTuple):
 @kernel
 def find_proxies(
     tile: Tile,
+    candidates: Candidates,
+    singly: bool,
     start: int,
     panel: Panel,
     tables: Counts,
@@ -29,19 +32,46 @@ def find_proxies(
     least: float,
     edges: Edges,
 ) -> tuple[int, int]:
-    """Work from row `start` until `edges` may fill. Return the next row and the edges found."""
+    """Work from row `start` until `edges` may fill. Return the next row and the edges found.
+
+    The candidates are counted `singly`, or with all the rest of the panel.
+    """
     found, lanes = 0, np.empty(8)
+    pair = np.empty((tables.shape[1], 3, 3), np.int32)
     while start < tile.rows.size and found + tables.shape[0] * WIDTH <= edges.r2.size:
-        for k in range(count_rows(tile, start, panel, tables)):
-            found = _add_row(tile, start, tables[k, 0], haplotype, least, edges, found, lanes)
+        if singly:
+            _count_candidates(tile, start, candidates[start], pair, tables[0, 0])
+        for k in range(1 if singly else count_rows(tile, start, panel, tables)):
+            ends = tile.variants[start], tile.first
+            found = _add_row(
+                ends, candidates[start], tables[k, 0], haplotype, least, edges, found, lanes
+            )
             start += 1
     return start, found
 
 
 @helper
+def _count_candidates(
+    tile: Tile, row: int, candidates: Candidates, pair: Counts, table: Counts
+) -> None:
+    for part in range(candidates.size):
+        bits = np.int64(candidates[part])
+        while bits:
+            column = 16 * part + trailing_zeros(bits)
+            bits &= bits - 1
+            first, second = tile.rows[row], tile.columns[column]
+            count_pair(tile.planes, tile.margins, tile.group_words, first, second, pair)
+            for a in range(3):
+                for b in range(3):
+                    table[a, b, column] = pair[0, a, b]
+                    for group in range(1, pair.shape[0]):
+                        table[a, b, column] += pair[group, a, b]
+
+
+@helper
 def _add_row(
-    tile: Tile,
-    row: int,
+    ends: tuple[int, int],
+    candidates: Candidates,
     table: Counts,
     haplotype: bool,
     least: float,
@@ -49,21 +79,21 @@ def _add_row(
     found: int,
     lanes: Floats,
 ) -> int:
-    variant, end = tile.variants[row], tile.ends[row]
-    begin = max(0, variant + 1 - tile.first)
-    for at in range(begin & -8, end, 8):
-        values = _haplotype_r2_bounds(table, at) if haplotype else genotype_r2s(table, at)
-        passed = values >= least
-        store(lanes, 0, values)
+    """Append the edges of one row. `ends` are its variant and that of column 0."""
+    for at in range(0, WIDTH, 8):
+        passed = np.uint64(candidates[at // 16] >> (at & 8) & 255)
+        if passed:
+            values = _haplotype_r2_bounds(table, at) if haplotype else genotype_r2s(table, at)
+            passed &= values >= least
+            store(lanes, 0, values)
         while passed:
             column = at + trailing_zeros(passed)
             passed &= passed - np.uint64(1)
-            if begin <= column < end and tile.usable[column]:
-                r2 = haplotype_r2(table[:, :, column]) if haplotype else lanes[column - at]
-                if r2 >= least:
-                    edges.earlier[found], edges.later[found] = variant, tile.first + column
-                    edges.r2[found] = min(r2, 1.0)
-                    found += 1
+            r2 = haplotype_r2(table[:, :, column]) if haplotype else lanes[column - at]
+            if r2 >= least:
+                edges.earlier[found], edges.later[found] = ends[0], ends[1] + column
+                edges.r2[found] = min(r2, 1.0)
+                found += 1
     return found
 
 

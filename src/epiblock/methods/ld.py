@@ -160,7 +160,7 @@ def scan_r2(
 
 
 def mean_r2_grid(read: Read, stops: Indices, step: int, height: int) -> Floats:
-    """Cell (b, d) is the mean r2 between the b-th `step` variants and the (b + d)-th, d < height."""
+    """Cell (b, d) is the mean r2 between runs b and b + d of `step` variants, for d < height."""
     sizes = np.bincount(np.arange(len(stops)) // step)
     grid, depth = np.zeros((len(sizes), height)), step * height
     stops = np.minimum(stops, np.arange(len(stops)) + depth)

@@ -17,6 +17,7 @@ from epiblock.kernels.ld import Floats, Tile
 from epiblock.kernels.panel import WIDTH, Panel
 from epiblock.kernels.planes import Counts, Indices
 from epiblock.kernels.proxies import Edges, find_proxies
+from epiblock.kernels.proxy_screen import MOST_SINGLE_PAIRS, screen
 from epiblock.methods import ld
 from epiblock.runtime import resources
 from epiblock.study.genotypes import Packed
@@ -107,10 +108,21 @@ def scan_proxies(
     haplotype, least = rules.ld == Measure.haplotype, rules.r2 - ld.ROUNDING
 
     def work(tile: Tile, panel: Panel, tables: Counts) -> list[Edges]:
-        room, row, parts = _new_edges(64 * WIDTH), 0, []
-        while row < len(tile.rows):
-            row, found = find_proxies(tile, row, panel, tables, haplotype, least, room)
-            parts.append(_front(room, found))
+        candidates = np.empty((len(tile.rows), WIDTH // 16), np.uint16)
+        screen(tile, panel, haplotype, least, candidates)
+        counts = np.bitwise_count(candidates.view(np.uint64)).sum(axis=1)
+        room, parts = _new_edges(64 * WIDTH), []
+        for singly in (True, False):
+            own = np.flatnonzero((counts > 0) & ((counts <= MOST_SINGLE_PAIRS) == singly))
+            part = tile._replace(
+                rows=tile.rows[own], variants=tile.variants[own], ends=tile.ends[own]
+            )
+            marked, row = candidates[own], 0
+            while row < len(own):
+                row, found = find_proxies(
+                    part, marked, singly, row, panel, tables, haplotype, least, room
+                )
+                parts.append(_front(room, found))
         return parts
 
     return ld.scan(read, stops, work)
