@@ -1,6 +1,7 @@
 """`epiblock simulate`."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -56,6 +57,33 @@ def _report_fileset(prefix: Path, samples: int, snps: int) -> None:
         f"Wrote {log.count(samples, 'sample')} and {log.count(snps, 'SNP')} "
         f"to {fileset_paths(prefix)[0]}."
     )
+
+
+def pairs(
+    make_bed: MakeBed = None,
+    snps: Annotated[int, Option(min=3, max=5000, metavar="N", help="SNPs in each region.")] = 10,
+    design: Annotated[InputFile, file_option("A TOML design. [default: the paper's]")] = None,
+    samples: Samples = 100_000,
+    seed: FreshSeed = None,
+    out: Out = None,
+) -> None:
+    """Simulate two regions with chosen r2 between SNPs and NMI between pairs."""
+    from epiblock.methods.simulate.design import paper_design, read_design
+    from epiblock.methods.simulate.network import solve_design
+    from epiblock.methods.simulate.pairs import COLUMNS, simulate_pairs, snp_names
+    from epiblock.output.bed import create_fileset
+    from epiblock.output.table import write_table
+
+    if design:
+        refuse_flags("with --design", "snps")
+    steps = solve_design(read_design(design) if design else paper_design(snps))
+    with create_fileset(fileset_paths(make_bed), samples) if make_bed else nullcontext() as writer:
+        targets = simulate_pairs(steps, samples, _settle_seed(seed), writer)
+    write_table(out, COLUMNS, [targets])
+    if make_bed:
+        _report_fileset(make_bed, samples, len(snp_names(steps)))
+    else:
+        log.info("No genotypes were kept. To keep them, give --make-bed PREFIX.")
 
 
 def coalescent(
@@ -150,7 +178,7 @@ def phenotype(
     seed = _settle_seed(seed)
     rng, block_of = np.random.default_rng(seed), {}
     if causal is not None:
-        variants = find_causal(study, causal, pair=model != "blocks")
+        variants = find_causal(study.variants, study.selected, causal, pair=model != "blocks")
     elif drawn_from.blocks:
         ranges = read_ranges(drawn_from.blocks, study.variants)
         sizes = drawn_from.causal_blocks, drawn_from.causal_snps
@@ -177,6 +205,7 @@ def phenotype(
 
 
 SUBCOMMANDS = [
+    (pairs, "epiblock simulate pairs --snps 6 --samples 20000 --make-bed regions"),
     (
         coalescent,
         "epiblock simulate coalescent --snps 500 --recombination 2e-8 --make-bed sim",

@@ -20,7 +20,7 @@ from epiblock.runtime.pool import ordered_map
 COLUMNS = ("CHR", "SNPS", "BP1", "BP2", "PIECES", "MEAN_MAF")
 # Hudson's algorithm is quadratic in a sequence's scaled recombination rate, 4 Ne r L. At this
 # distance the expected r2 is under 0.001, so longer chromosomes are made of independent pieces.
-LONGEST_PIECE_RHO = 4000
+LONGEST_PIECE_RHO = 2500
 LAST_POSITION = 2**31 - 2  # PLINK's.
 MOST_PIECES = 100_000
 BYTES_PER_SAMPLE = 1500  # Of msprime's tables and trees, for each piece in flight.
@@ -90,15 +90,10 @@ class Coalescent:
 
     def common_sites(self, piece: Any) -> NDArray[np.int64]:
         """The sites that pass the frequency filter, found without decoding any genotype."""
-        copies = piece.sample_count_stat(
-            [piece.samples()],
-            lambda carriers: carriers,
-            1,
-            windows="sites",
-            polarised=True,
-            span_normalise=False,
-            strict=False,
-        )[: piece.num_sites, 0]
+        tree, copies = piece.first(), np.empty(piece.num_sites, np.int64)
+        for site, (position, node) in enumerate(zip(piece.sites_position, piece.mutations_node)):
+            tree.seek(position)
+            copies[site] = tree.num_samples(node)
         return np.flatnonzero(np.minimum(copies, 2 * self.samples - copies) >= self.fewest_copies)
 
 

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from epiblock.kernels.planes import MISSING, Indices
 from epiblock.runtime.errors import DataError, UsageError
-from epiblock.study.study import Study
 from epiblock.study.tables import describe, read_rows
-from epiblock.study.variants import AMBIGUOUS, UNKNOWN
+from epiblock.study.variants import AMBIGUOUS, UNKNOWN, Variants
 
 Floats = NDArray[np.float64]
 
@@ -96,18 +95,18 @@ def read_penetrance(text: str) -> Floats:
     return table
 
 
-def find_causal(study: Study, text: str, pair: bool) -> Indices:
+def find_causal(variants: Variants, usable: Indices, text: str, pair: bool) -> Indices:
     """The variants of --causal, in the order given."""
     names = text.replace(",", " ").split()
     if not names or len(set(names)) < len(names) or (pair and len(names) != 2):
         raise UsageError(f"--causal needs {'two ' if pair else ''}different IDs, as in rs1,rs2.")
-    found = study.variants.find(names)
+    found = variants.find(names)
     for name, variant in zip(names, found.tolist()):
         if variant == UNKNOWN:
-            raise DataError(f"--causal: the .bim has no variant {name}.")
+            raise DataError(f"--causal: there is no variant {name}.")
         if variant == AMBIGUOUS:
             raise DataError(f"--causal: several variants are named {name}. Write CHR:BP:A2:A1.")
-        if not study.among_selected(np.array([variant])).size:
+        if variant not in usable:
             raise DataError(f"--causal: {name} is outside the regions, or a filter dropped it.")
     return found
 
