@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -86,8 +87,12 @@ def _read_with_header(path: Path, header: list[str], rows: list[Row], variants: 
         names, firsts, lasts = map(list, zip(*(_cells(path, row, places) for row in rows)))
         for block, first, last in zip(names, variants.find(firsts), variants.find(lasts)):
             members = ranges[block]
-            if len(ranges) == len(rows) and first in members and last in members:
-                ranges[block] = members[(members >= first) & (members <= last)]
+            if (
+                len(ranges) == len(rows)
+                and members.size
+                and members[0] <= first <= last <= members[-1]
+            ):
+                ranges[block] = members[first - members[0] : last - members[0] + 1]
     return ranges
 
 
@@ -102,6 +107,7 @@ def _from_positions(
     path: Path, rows: list[Row], places: tuple[int, int, int], name: int | None, variants: Variants
 ) -> Ranges:
     pieces: dict[str, list[Indices]] = defaultdict(list)
+    between = cache(variants.between)  # Without positions, every block spans its whole chromosome.
     for row in rows:
         chromosome, *ends = _cells(path, row, places)
         start, end = map(parse_position, ends)
@@ -112,7 +118,7 @@ def _from_positions(
             )
         label = "".join(row[1][name : name + 1]) if name is not None else ""
         contig = variants.find_contig(chromosome)
-        members = np.empty(0, np.int64) if contig is None else variants.between(contig, start, end)
+        members = np.empty(0, np.int64) if contig is None else between(contig, start, end)
         pieces[label or f"{chromosome}:{start}-{end}"].append(members)
     return {
         label: parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
