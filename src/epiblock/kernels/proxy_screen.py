@@ -69,7 +69,7 @@ def _count_doubles(tile: Tile, start: int, stop: int, panel: Panel, doubles: Cou
             listed = 0
             for word in range(min(CHUNK_WORDS, words - chunk)):
                 listed = list_members(low[word] & ~high[word], word, listed, panel)
-            tally(panel, np.int64(0), chunk, listed, doubles[row - start], chunk > 0)
+            tally(panel, 0, chunk, listed, doubles[row - start], chunk > 0)
 
 
 @inline

@@ -129,7 +129,7 @@ def _optimal(
     for band in ld.scan_r2(stretch.read, stops, rules.noise_r2, depth):
         later[band.variants] += band.sums
         scores = np.concatenate([scores[-depth:], np.zeros(band.width)])
-        chromosome = np.searchsorted(stretch.bounds, band.first, "right") - 1
+        chromosome = int(np.searchsorted(stretch.bounds, band.first, "right")) - 1
         extend(programme, chromosome, band.first, band.width, band.near, scores)
         stretch.advance(band.width)
     starts, inside = np.empty(size, np.int64), np.empty(size)
