@@ -13,7 +13,7 @@ from epiblock.runtime import log, process
 from epiblock.runtime.errors import DataError
 
 # Each is a module of `epiblock.cli` with a function of the same name, or with `SUBCOMMANDS`.
-COMMANDS = ("tag", "epitag", "epistasis", "blocks", "brsvm", "simulate", "merge")
+COMMANDS = ("tag", "epitag", "epistasis", "blocks", "brsvm", "simulate", "power", "merge")
 HELP = """Find interactions between genetic variants in PLINK filesets."""
 EXAMPLE = """epiblock epitag --bfile study --region1 7:87130000-87350000 --region2 15 \\
   | epiblock epistasis --bfile study --pairs - --adjust"""

@@ -70,7 +70,8 @@ def _solve_intercept(effects: Floats, weights: Floats, prevalence: float) -> Flo
     for _ in range(45):
         middle = (low + high) / 2
         mean = (weights * _logistic(middle[..., None, None] + effects)).sum(axis=(-1, -2))
-        low, high = np.where(mean < prevalence, (middle, high), (low, middle))
+        short = mean < prevalence
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
     return np.asarray((low + high) / 2)
 
 

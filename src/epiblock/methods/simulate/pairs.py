@@ -1,6 +1,6 @@
 """Draw two regions from a solved design, and compare what came out with what was asked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from epiblock.methods.simulate.design import REGIONS
 from epiblock.methods.simulate.network import Step, spell
 from epiblock.methods.simulate.polytope import Floats, alleles, correlation, genotype_table, nmi
+from epiblock.methods.simulate.streams import stream
 from epiblock.output.bed import FilesetWriter
 from epiblock.output.columns import Batch
 from epiblock.runtime import log, resources
@@ -24,7 +25,9 @@ BP_BETWEEN_SNPS = 10  # The longest region then fits in the default window of `t
 class Chunk:
     first_sample: int
     genotypes: NDArray[np.int8]  # (SNPs, samples) counts of A1, the design's minor allele.
-    cells: list[NDArray[np.integer]]  # For each step, (2, samples) cells of its joint distribution.
+    cells: Sequence[
+        NDArray[np.integer]
+    ]  # For each step, (2, samples) cells of its joint distribution.
 
 
 def snp_names(steps: list[Step]) -> list[str]:
@@ -41,7 +44,7 @@ def draw_chunks(steps: list[Step], samples: int, seed: int) -> Iterator[Chunk]:
     )
 
     def draw(first: int) -> Chunk:
-        rng, size = np.random.default_rng([seed, first]), min(SAMPLES_PER_CHUNK, samples - first)
+        rng, size = stream(seed, "haplotypes", first), min(SAMPLES_PER_CHUNK, samples - first)
         haplotypes, cells = np.empty((len(row_of), 2, size), np.uint8), []
         for step in steps:
             cell = np.zeros((2, size), np.uint8)

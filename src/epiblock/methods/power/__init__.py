@@ -1,0 +1,1 @@
+"""The power of each strategy to detect a simulated interaction."""

@@ -1,0 +1,193 @@
+"""Draw case/control studies from a population, and count how often each strategy succeeds.
+
+A replicate has one causal pair and one list of uniform numbers, whatever the beta, the sample size
+and the strategy, so differences between them carry little noise.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epiblock.kernels.fields import step_up
+from epiblock.kernels.planes import Indices
+from epiblock.methods.epistasis.resampling import Resampler
+from epiblock.methods.epistasis.tester import LOG_P, Bound, Tester
+from epiblock.methods.power.population import Population
+from epiblock.methods.power.strategies import BY_RANGE, Strategy
+from epiblock.methods.simulate.disease import Disease, Floats, minor_codes
+from epiblock.methods.simulate.streams import stream
+from epiblock.runtime import resources
+from epiblock.runtime.errors import DataError
+from epiblock.runtime.pool import ordered_map
+from epiblock.study.coding import Coding
+from epiblock.study.genotypes import Packed, read_slices
+from epiblock.study.pairs import Tile
+
+GENOTYPES_PER_TASK, PAIRS_PER_TASK = 1 << 24, 1 << 16
+SORTED_SAMPLES_KEPT = 1 << 24
+
+
+@dataclass(frozen=True)
+class Analysis:
+    coding: Coding
+    corrected: bool
+    alpha: float
+    draws: int  # For by-range.
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    population: Population
+    disease: Disease
+    causal: tuple[int, int] | None  # Otherwise each replicate draws its own pair.
+    analysis: Analysis
+    seed: int
+
+    def detections(
+        self,
+        strategies: Sequence[Strategy],
+        betas: Sequence[float],
+        sizes: tuple[int, int],
+        replicates: range,
+        advance: Callable[[float], None],
+    ) -> Indices:
+        """(strategies, betas): the replicates that find the causal pair. Controls come first."""
+        tester = Tester(
+            self.analysis.coding, np.repeat([0.0, 1.0], sizes), True, self.analysis.corrected
+        )
+        genotypes = len(self.population.members) * sum(sizes) * len(betas)
+        resources.require_memory(
+            (genotypes / 4 + 300 * sum(sizes)) * resources.threads
+            + 2.5 * self.population.genotypes.size,
+            f"studies of {sum(sizes):,} samples",
+            "lower --threads",
+        )
+        pairs = len(self.population.pairs) * len(betas)
+        step = max(1, min(GENOTYPES_PER_TASK // genotypes, PAIRS_PER_TASK // pairs))
+
+        def work(part: range) -> NDArray[np.bool_]:
+            causal = np.array([self._causal_pair(replicate) for replicate in part])
+            bound = tester.bind(self._draw(part, causal, np.array(betas), sizes))
+            pair_of_study = np.repeat(self.population.find(causal), len(betas))
+            studies = _Studies(self.population, bound, self.analysis, pair_of_study)
+            seeds = [(self.seed, replicate) for replicate in part for _ in betas]
+            found = [
+                studies.found_by_range(seeds) if one.name == BY_RANGE else studies.found(one)
+                for one in strategies
+            ]
+            return np.reshape(found, (len(strategies), len(part), len(betas)))
+
+        totals = np.zeros((len(strategies), len(betas)), np.int64)
+        parts = (replicates[k : k + step] for k in range(0, len(replicates), step))
+        for found in ordered_map(work, parts):
+            totals += found.sum(axis=1)
+            advance(found.shape[1])
+        return totals
+
+    def _causal_pair(self, replicate: int) -> tuple[int, int]:
+        pairs = self.population.pairs
+        return self.causal or tuple(
+            pairs[stream(self.seed, "causal", replicate).integers(len(pairs))].tolist()
+        )
+
+    @functools.cached_property
+    def _sorted_by_cell(self) -> Callable[[int, int], tuple[NDArray[np.int32], Indices]]:
+        """For a pair, the samples in order of their 4 x 4 cell, and where each cell starts."""
+        genotypes = self.population.genotypes
+
+        @functools.lru_cache(max(1, SORTED_SAMPLES_KEPT // max(genotypes.shape[1], 10_000)))
+        def sort(first: int, second: int) -> tuple[NDArray[np.int32], Indices]:
+            codes = minor_codes(genotypes[[first, second]])
+            cells = 4 * codes[0] + codes[1]
+            order = np.argsort(cells, kind="stable")
+            return order.astype(np.int32), np.searchsorted(
+                cells[order], np.arange(17, dtype=np.uint8)
+            )
+
+        return sort
+
+    def _draw(self, part: range, causal: Indices, betas: Floats, sizes: tuple[int, int]) -> Packed:
+        """The genotypes of a study for each replicate and beta, one study after another."""
+        genotypes = self.population.genotypes
+        counts = np.array([np.diff(self._sorted_by_cell(*pair)[1]) for pair in causal.tolist()])
+        _, risks = self.disease.risks(counts.reshape(-1, 1, 4, 4), betas)
+        risks = risks.reshape(len(part), len(betas), 1, 16)
+        weights = counts[:, None, None] * np.concatenate([1 - risks, risks], axis=2)
+        if not (weights.sum(axis=-1) > 0).all():
+            raise DataError(
+                "under this model a causal pair leaves the population with no cases or no "
+                "controls. Change --penetrance, or give --causal or --maf."
+            )
+        shares = np.zeros((*weights.shape[:-1], 17))
+        shares[..., 1:] = weights.cumsum(axis=-1)
+        shares /= shares[..., -1:].copy()
+        packed, row = Packed.empty(len(part) * len(betas) * len(genotypes), sizes), 0
+        for replicate, pair, by_beta in zip(part, causal.tolist(), shares):
+            order, starts = self._sorted_by_cell(*pair)
+            groups = zip(("controls", "cases"), sizes)
+            uniform = [
+                np.sort(stream(self.seed, group, replicate).random(n)) for group, n in groups
+            ]
+            for by_status in by_beta:
+                # Risk is constant within a cell, so the quantile function is piecewise linear.
+                places = np.concatenate(
+                    [np.interp(*both, starts) for both in zip(uniform, by_status)]
+                )
+                samples = order.take(places.astype(np.int64), mode="clip")
+                for rows in read_slices(len(genotypes), len(samples)):
+                    packed.fill(row + rows.start, genotypes[rows].take(samples, axis=1), sizes)
+                row += len(genotypes)
+        return packed
+
+
+@dataclass(frozen=True, eq=False)
+class _Studies:
+    """Drawn studies, stacked: each holds a row of `bound` for every variant of the population."""
+
+    population: Population
+    bound: Bound
+    analysis: Analysis
+    causal: Indices  # Each study's pair.
+
+    @functools.cached_property
+    def _known(self) -> Floats:
+        """The log P of each study and pair; infinite until it is needed."""
+        return np.full((len(self.causal), len(self.population.pairs)), np.inf)
+
+    def _log_p(self, studies: Indices, pairs: Indices) -> Floats:
+        studies, pairs = np.broadcast_arrays(studies, pairs)
+        new = self._known[studies, pairs] == np.inf
+        first, second = self.population.pairs[pairs[new]].T + studies[new] * len(
+            self.population.members
+        )
+        self._known[studies[new], pairs[new]] = self.bound.test(first, second).results[:, LOG_P]
+        return self._known[studies, pairs]
+
+    def found(self, strategy: Strategy) -> NDArray[np.bool_]:
+        """Where the tag of the causal pair has a Benjamini-Hochberg q of at most alpha."""
+        tags, log_alpha = strategy.tag_of[self.causal], math.log(self.analysis.alpha)
+        own = np.where(tags < 0, np.nan, self._log_p(np.arange(len(tags)), tags))
+        # A q-value lies between its P and Bonferroni's, so most studies need no other test.
+        found = own + math.log(max(1, strategy.tests)) <= log_alpha
+        open_studies = np.flatnonzero(~found & (own <= log_alpha))
+        for study, log_p in zip(open_studies, self._log_p(open_studies[:, None], strategy.tested)):
+            small = np.sort(log_p[log_p <= log_alpha])
+            log_q = np.empty(len(small))
+            step_up(small, 0, int(np.count_nonzero(log_p <= 0)), 0.0, log_q)
+            found[study] = log_q[np.searchsorted(small, own[study])] <= log_alpha
+        return found
+
+    def found_by_range(self, seeds: Sequence[Sequence[int]]) -> NDArray[np.bool_]:
+        """Where the one P of the two regions is at most alpha."""
+        resampler, found = Resampler(self.bound), np.empty(len(seeds), np.bool_)
+        for study, seed in enumerate(seeds):
+            top = study * len(self.population.members)
+            tiles = [
+                Tile(t.rows + top, t.columns + top, t.first_column) for t in self.population.tiles
+            ]
+            found[study] = resampler.test(tiles, self.analysis.draws, seed).p <= self.analysis.alpha
+        return found
