@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -87,6 +88,8 @@ def _script(parts: int, task_seconds: float, megabytes: int) -> list[str]:
     others = [name for name in context.params if name not in (*MERGE_FLAGS, *REPLACED_FLAGS)]
     task = shlex.join([*_program(), context.info_name, *_typed(others)])
     merge = shlex.join([*_program(), "merge", *_typed(MERGE_FLAGS), "--out", out])
+    # Another job's shards, left in the folder, must never pass for this one's.
+    ending = f".of.{parts}.{zlib.crc32(os.fsencode(task)):08x}.tsv"
     return [
         "#",
         "# Save this as job.sh and run `sbatch job.sh`. When all tasks have ended,",
@@ -100,11 +103,11 @@ def _script(parts: int, task_seconds: float, megabytes: int) -> list[str]:
         f"cd {shlex.quote(os.getcwd())}",
         f"shards={folder}",
         'if [ "${1:-}" = merge ]; then',
-        f'  exec {merge} "$shards"/*.of.{parts}.tsv',
+        f'  exec {merge} "$shards"/*{ending}',
         "fi",
         'k="${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"',
         'mkdir -p "$shards"',
-        f'exec {task} --parallel "$k" {parts} --out "$shards/$k.of.{parts}.tsv"',
+        f'exec {task} --parallel "$k" {parts} --out "$shards/${{k}}{ending}"',
     ]
 
 
