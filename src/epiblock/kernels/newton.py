@@ -111,26 +111,11 @@ def add_penalty_hessian(
 
 
 @inline
-def _dot(first: Floats, second: Floats, size: int) -> float:
-    sums = splat(0.0, 16)
-    for k in range(0, size - 15, 16):
-        sums += load(first, k, 16) * load(second, k, 16)
-    total = sum_lanes(sums)
-    for k in range(size - size % 16, size):
-        total += first[k] * second[k]
-    return total
-
-
-@kernel
-def solve_cholesky(lower: Floats, values: Floats) -> None:
-    """Solve L L' x = values in place."""
-    for j in range(values.size):
-        values[j] = (values[j] - _dot(lower[j], values, j)) / lower[j, j]
-    for j in range(values.size - 1, -1, -1):
-        row = lower[j]
-        values[j] = value = values[j] / row[j]
-        for k in range(j):
-            values[k] -= value * row[k]
+def _dot(first: Floats, second: Floats) -> float:
+    sums = splat(0.0, 32)
+    for k in range(0, first.size, 32):
+        sums += load(first, k, 32) * load(second, k, 32)
+    return sum_lanes(sums)
 
 
 @kernel
@@ -148,11 +133,12 @@ def search_line(
 ) -> float:
     """Move `scores` and `values` along their steps to near the minimum, and return how far.
 
-    `residuals` and `sparse` (the proximal map of `values`) are set for the new place.
+    `residuals` and `sparse` (the proximal map of `values`) are set for the new place. With a
+    slope of 0, that is where they are.
     """
     target = 0.04 * start_slope  # Just short of the minimum, which guarantees a descent.
     near, near_slope, far, far_slope = 0.0, start_slope - target, 1.0, 0.0
-    place, trial, last_side = 0.0, 1.0, 0
+    place, trial, last_side = 0.0, 1.0 if start_slope else 0.0, 0
     for _ in range(MOST_TRIALS):
         for i in range(scores.size):
             scores[i] += (trial - place) * score_step[i]
@@ -161,7 +147,7 @@ def search_line(
         place = trial
         _residuals(loss, scores, residuals)
         _prox(penalty, rho, values, sparse)
-        slope = -_dot(residuals, score_step, scores.size) - target
+        slope = -_dot(residuals, score_step) - target
         for j in range(values.size):
             slope += rho * (values[j] - sparse[j]) * value_step[j]
         if start_slope == 0 or abs(slope) <= -1.5 * target or (place == 1 and slope < 0):

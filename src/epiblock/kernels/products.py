@@ -13,6 +13,7 @@ from epiblock.kernels.simd import (
     convert,
     load,
     multiply_pairs,
+    prefetch,
     reinterpret,
     splat,
     store,
@@ -25,11 +26,12 @@ CHUNK = 512
 DIGIT_BITS = 15
 # A lane grows by at most 16 x 2 x 3 x 2^14 a chunk, so this many fit in an int32.
 CHUNKS_PER_SUM = 1024
-ROWS_PER_TILE = 16
+ROWS_PER_TILE = 32
 WORDS_PER_TILE = 32
 
 Floats = NDArray[np.float64]
 Digits = NDArray[np.int16]
+Sums = tuple[Vector, Vector, Vector, Vector]
 
 
 @kernel
@@ -53,28 +55,54 @@ def split_digits(values: Floats, unit: float, digits: Digits) -> None:
 
 
 @inline
-def _dot(row: Words, digits: Digits, only_missing: bool) -> int:
-    """The sum of a variant's codes (3 if missing) times the values, or that over missing calls."""
-    words, total = row.shape[1], 0
-    for first in range(0, words, 8 * CHUNKS_PER_SUM):
-        upper0 = lower0 = upper1 = lower1 = splat(np.int32(0), 16)
-        for word in range(first, min(words, first + 8 * CHUNKS_PER_SUM), 8):
-            low = reinterpret(load(row, word, 8), np.uint16)
-            high = reinterpret(load(row, words + word, 8), np.uint16)
-            if only_missing:
-                low, high = low & high, high ^ high
-            even = (low & 0x5555) | ((high << 1) & 0xAAAA)
-            odd = ((low >> 1) & 0x5555) | (high & 0xAAAA)
+def _codes(row: Words, word: int, only_missing: bool) -> tuple[Vector, Vector]:
+    """Two-bit codes of a chunk's even samples and of its odd ones, eight to a lane."""
+    low = reinterpret(load(row, word, 8), np.uint16)
+    high = reinterpret(load(row, row.shape[1] + word, 8), np.uint16)
+    if only_missing:
+        low, high = low & high, high ^ high
+    return (low & 0x5555) | ((high << 1) & 0xAAAA), ((low >> 1) & 0x5555) | (high & 0xAAAA)
+
+
+@inline
+def _add_field(sums: Sums, codes: tuple[Vector, Vector], field: int, digits: Digits) -> Sums:
+    even, odd, at = (codes[0] >> 2 * field) & 3, (codes[1] >> 2 * field) & 3, 128 * field
+    return (
+        sums[0] + multiply_pairs(even, load(digits, at, 32)),
+        sums[1] + multiply_pairs(even, load(digits, at + 32, 32)),
+        sums[2] + multiply_pairs(odd, load(digits, at + 64, 32)),
+        sums[3] + multiply_pairs(odd, load(digits, at + 96, 32)),
+    )
+
+
+@inline
+def _total(sums: Sums) -> int:
+    upper, lower = convert(sums[0] + sums[2], np.int64), convert(sums[1] + sums[3], np.int64)
+    return sum_lanes((upper << DIGIT_BITS) + lower)
+
+
+@helper
+def _dot_two(
+    first: Words, second: Words, ahead: tuple[Words, Words], digits: Digits, only_missing: bool
+) -> tuple[int, int]:
+    """Two variants' sums of code (3 if missing) times value, or of the missing calls' values."""
+    words, zero = first.shape[1], splat(np.int32(0), 16)
+    first_total = second_total = 0
+    for start in range(0, words, 8 * CHUNKS_PER_SUM):
+        first_sums = second_sums = zero, zero, zero, zero
+        for word in range(start, min(words, start + 8 * CHUNKS_PER_SUM), 8):
+            for row in ahead:
+                prefetch(row, 2 * word)
+                prefetch(row, 2 * word + 8)
+            first_codes = _codes(first, word, only_missing)
+            second_codes = _codes(second, word, only_missing)
+            chunk = digits[128 * word :]
             for field in range(8):
-                at = 128 * (word + field)
-                codes0, codes1 = (even >> 2 * field) & 3, (odd >> 2 * field) & 3
-                upper0 += multiply_pairs(codes0, load(digits, at, 32))
-                lower0 += multiply_pairs(codes0, load(digits, at + 32, 32))
-                upper1 += multiply_pairs(codes1, load(digits, at + 64, 32))
-                lower1 += multiply_pairs(codes1, load(digits, at + 96, 32))
-        upper, lower = convert(upper0 + upper1, np.int64), convert(lower0 + lower1, np.int64)
-        total += sum_lanes((upper << DIGIT_BITS) + lower)
-    return total
+                first_sums = _add_field(first_sums, first_codes, field, chunk)
+                second_sums = _add_field(second_sums, second_codes, field, chunk)
+        first_total += _total(first_sums)
+        second_total += _total(second_sums)
+    return first_total, second_total
 
 
 @kernel
@@ -85,14 +113,20 @@ def correlate(
 
     The sums are of integers, so they are exact. Each genotype comes from memory only once.
     """
-    for first in range(0, rows.size, ROWS_PER_TILE):
+    last = rows.size - 1
+    for start in range(0, rows.size, ROWS_PER_TILE):
         for k in range(units.size):
-            for j in range(first, min(rows.size, first + ROWS_PER_TILE)):
-                row, fill = planes[rows[j]], fills[rows[j]]
-                total = float(_dot(row, digits[k], False))
-                if not np.isnan(fill):
-                    total += (fill - 3) * _dot(row, digits[k], True)
-                out[k, j] = total * units[k]
+            for j in range(start, min(rows.size, start + ROWS_PER_TILE), 2):
+                places = j, min(j + 1, last)
+                first, second = planes[rows[j]], planes[rows[places[1]]]
+                ahead = planes[rows[min(j + 4, last)]], planes[rows[min(j + 5, last)]]
+                totals = missing = _dot_two(first, second, ahead, digits[k], np.bool_(False))
+                if not (np.isnan(fills[rows[j]]) and np.isnan(fills[rows[places[1]]])):
+                    missing = _dot_two(first, second, ahead, digits[k], np.bool_(True))
+                for which in range(2):
+                    fill = fills[rows[places[which]]]
+                    mend = 0.0 if np.isnan(fill) else (fill - 3) * missing[which]
+                    out[k, places[which]] = (totals[which] + mend) * units[k]
 
 
 @inline

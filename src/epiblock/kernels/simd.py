@@ -204,6 +204,18 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the cache line of a flat index in from memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, Vector(types.uint8, 64))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, *map(_INT32, (0, 2, 1))])
+        return context.get_dummy_value()
+
+    return types.void(array, index), emit
+
+
+@intrinsic
 def multiply_pairs(_: Any, first: Any, second: Any) -> Any:
     """Multiply 32 lanes as int16, and add neighbouring products to give 16 lanes of int32."""
 

@@ -1,12 +1,13 @@
 """The predictors of one training set, and the linear algebra that the solver needs of them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from epiblock.kernels import gram, products
+from epiblock.kernels import products
 from epiblock.kernels.planes import MISSING, Indices, Words
 from epiblock.kernels.products import CHUNK, Floats
 from epiblock.runtime.pool import ordered_map
@@ -19,10 +20,7 @@ COLLINEAR = 1e-9
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> NDArray[Any]:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    room = np.empty(size + 64, np.uint8)
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
@@ -111,38 +109,6 @@ class Design:
         to_raw = np.block([[1, -means @ slopes], [np.zeros((len(slopes), 1)), slopes]])
         fixed = np.vstack([np.ones(len(standard)), (standard @ rotation).T])
         return cls(genotypes, block_starts, genotypes.padded(fixed), to_raw)
-
-
-class Columns:
-    """The fixed predictors and some variants, laid out for repeated Gram matrices."""
-
-    def __init__(self, design: Design, rows: Indices) -> None:
-        self.design, self.rows = design, rows
-        genotypes = design.genotypes
-        self.fills = genotypes.fills[rows]
-        self.with_missing = not np.isnan(self.fills).all()
-        panels = -(-(1 + len(rows) * (1 + self.with_missing)) // gram.LANES)
-        self.panels = aligned((panels, genotypes.planes.shape[2] + 1, 2, gram.LANES), np.uint64)
-        self.panels.fill(0)
-        gram.fill_panels(genotypes.planes, rows, self.with_missing, self.panels)
-
-    def gram(self, weights: Floats) -> Floats:
-        """The lower triangle of [fixed, X]' D [fixed, X], after pooling similar `weights`."""
-        fixed = self.design.fixed
-        order = np.empty(len(weights) + 64 * gram.LEVELS, np.int64)
-        levels = np.empty(gram.LEVELS + 1, np.int64), np.empty(gram.LEVELS)
-        gram.pool_weights(weights, weights.max(), order, *levels)
-        chosen = aligned((len(self.panels), int(levels[0][-1]), 2, gram.LANES), np.uint64)
-        sums = aligned((len(self.panels) * gram.LANES,) * 2)
-        gram.multiply_panels(self.panels, order, *levels, chosen, sums)
-        out = np.zeros((len(fixed) + len(self.rows),) * 2)
-        gram.assemble_gram(sums, self.fills, self.with_missing, out)
-        if len(fixed) > 1:
-            weighted = fixed * weights
-            out[: len(fixed), : len(fixed)] = weighted @ fixed.T
-            crossed = self.design.genotypes.correlate(self.rows, weighted[1:])
-            out[len(fixed) :, 1 : len(fixed)] = crossed.T
-        return out
 
 
 def score_samples(

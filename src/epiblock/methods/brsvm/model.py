@@ -73,7 +73,8 @@ def load_model(path: Path) -> Model:
 
 def _checked(kind: Any, content: dict[str, Any]) -> Any:
     for field in fields(kind):
-        value, expected = content[field.name], getattr(field.type, "__origin__", field.type)
+        value = content[field.name]
+        expected: Any = getattr(field.type, "__origin__", field.type)
         if not (math.isfinite(value) if expected is float else isinstance(value, expected)):
             raise ValueError
     return kind(*(content[field.name] for field in fields(kind)))

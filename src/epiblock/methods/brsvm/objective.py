@@ -28,12 +28,17 @@ class Objective:
 
     def penalty(self, block_starts: Indices, rows: Indices, strength: float) -> Penalty:
         """The penalty on some variants (ascending), with the others held at zero."""
-        if self.alpha == 1:
-            return Penalty(np.array([0, len(rows)]), np.zeros(1), strength, False)
         blocks = np.searchsorted(block_starts, rows, side="right")
-        starts = np.flatnonzero(np.diff(blocks, prepend=-1, append=-2)[: len(rows) + 1])
+        is_start = np.ones(len(rows) + 1, np.bool_)
+        is_start[1:-1] = blocks[1:] != blocks[:-1]
+        starts = np.flatnonzero(is_start)
         blocks = blocks[starts[:-1]]
-        sizes = block_starts[blocks] - block_starts[blocks - 1]
+        return self._penalty(starts, block_starts[blocks] - block_starts[blocks - 1], strength)
+
+    def whole_penalty(self, block_starts: Indices, strength: float) -> Penalty:
+        return self._penalty(block_starts, np.diff(block_starts), strength)
+
+    def _penalty(self, starts: Indices, sizes: Indices, strength: float) -> Penalty:
         block_weights = strength * (1 - self.alpha) * np.sqrt(sizes)
         return Penalty(starts, block_weights, strength * self.alpha, self.squared_norm)
 

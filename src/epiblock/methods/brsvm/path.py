@@ -19,7 +19,7 @@ def start_path(solvers: Sequence[Solver]) -> float:
         solver.correlations = correlations
     if objective.is_ridge:
         return float(np.abs(swept[0]).max() / RIDGE_ALPHA)
-    penalty = objective.penalty(design.block_starts, np.arange(swept.shape[1]), 1.0)
+    penalty = objective.whole_penalty(design.block_starts, 1.0)
     return float(levels_of(penalty, swept[0], 0.0).max())
 
 

@@ -13,16 +13,19 @@ from epiblock.kernels import newton
 from epiblock.kernels.newton import HINGE, SQUARED, Loss, Penalty
 from epiblock.kernels.planes import Indices
 from epiblock.kernels.products import Floats
-from epiblock.methods.brsvm.design import Columns, Design
+from epiblock.methods.brsvm.design import Design
+from epiblock.methods.brsvm.hessian import Factor, Gram
 from epiblock.methods.brsvm.objective import Objective, levels_of, penalty_value
 
-FIRST_SIGMA, SIGMA_GROWTH, LAST_SIGMA = 3.0, 3.0, 1e5
-RHO = 3.0
-DAMP = 0.1
-INNER = 0.1
-CANDIDATE_LEVEL, WORKING_LEVEL = 0.7, 0.98
-LEAST_GROWTH = 50
-MOST_UPDATES, MOST_STEPS = 100, 50
+# These affect only the time taken. Sigma is how sharply the kinks of the objective are kept.
+FIRST_SIGMA_HINGE, FIRST_SIGMA_SMOOTH, SIGMA_GROWTH, LAST_SIGMA = 5.0, 30.0, 2.5, 1e5
+RHO_PER_SIGMA = 3.0
+DAMPING = 0.1
+INNER_ACCURACY = 0.03
+CURVATURE_DRIFT = 0.15  # How far a smooth loss's curvatures may move before a new Gram matrix.
+CANDIDATE_LEVEL, WORKING_LEVEL = 0.75, 0.98
+LEAST_GROWTH, LEAST_CANDIDATES = 50, 1000
+MOST_UPDATES, MOST_STEPS = 200, 50
 
 
 class Solution(NamedTuple):
@@ -31,151 +34,168 @@ class Solution(NamedTuple):
     fixed_weights: Floats
     scores: Floats
     loss: float
+    norm: float  # The penalty at λ = 1.
     strength: float = np.nan  # λ
     objective: float = np.nan
     gap: float = 1.0  # Relative to the objective.
 
 
 class Solver:
-    """Fits one training set, each λ from the last. Between `improve` and `certify` comes a sweep."""
+    """Fits one training set, each λ from the last. Between `improve` and `certify` is a sweep."""
+
+    solution: Solution
 
     def __init__(
         self, design: Design, objective: Objective, y: Floats, shares: Floats, tolerance: float
     ) -> None:
+        """Fit the fixed predictors alone. `shares` weigh the samples, and add up to 1."""
         self.design, self.objective, self.y, self.shares = design, objective, y, shares
-        self.tolerance = tolerance
-        self.samples = np.count_nonzero(shares)
+        self.samples = int(np.count_nonzero(shares))
         mean = shares @ y
         # The size of a score, which makes the steps the same in any unit of a trait.
-        self.scale = np.sqrt(shares @ (y - mean) ** 2) if objective.loss == SQUARED else 1.0
+        self.scale = float(np.sqrt(shares @ (y - mean) ** 2) if objective.loss == SQUARED else 1)
+        self.first_sigma = FIRST_SIGMA_HINGE if objective.loss == HINGE else FIRST_SIGMA_SMOOTH
         self.fixed_weights = np.zeros(len(design.fixed))
         self.fixed_weights[0] = mean
-        self.columns = Columns(design, np.empty(0, np.int64))
-        self.candidates = self.columns.rows
+        self.rows = self.candidates = np.empty(0, np.int64)
         self.weights, self.multipliers = np.empty(0), np.empty(0)
         self.residuals = self.dual = np.zeros(len(y))
-        self.correlations = np.zeros(len(design.genotypes.planes))
-        self.strength, self.sigma, self.updates = 1.0, FIRST_SIGMA, 0
+        self.correlations = np.empty(0)
+        self.strength, self.sigma, self.updates = self.scale, self.first_sigma, 0
+        self.tolerance = tolerance / 10  # Room is left for the empty model to pass at any λ.
         self.improve()
-        self.null = self.solution
+        self.null, self.tolerance = self.solution, tolerance
 
     def begin(self, strength: float) -> bool:
         """Move on to another λ, and say whether the last solution will do."""
-        rows, weights = self.solution.rows, self.solution.weights
-        self.strength, self.sigma, self.updates = strength, FIRST_SIGMA, 0
-        self.columns = Columns(self.design, rows)
-        self.weights, self.multipliers = weights, self.correlations[rows]
-        self.candidates = rows
+        self.rows = self.candidates = self.solution.rows
+        self.weights = self.solution.weights
+        self.multipliers = self.correlations[self.rows] * (strength / self.strength)
+        self.strength, self.sigma, self.updates = strength, self.first_sigma, 0
         return self.certify(self.correlations)
 
     def improve(self) -> None:
         """Solve over the candidates."""
-        penalty = self._penalty(self.candidates)
+        genotypes, penalty = self.design.genotypes, self._penalty(self.candidates)
+        widened = True
         while self.updates < MOST_UPDATES:
+            if widened:
+                gram, own_penalty = Gram(self.design, self.rows), self._penalty(self.rows)
+                scores = self._scores(self.weights, self.fixed_weights)
             self.updates += 1
-            self._update_multipliers()
+            self._update_multipliers(gram, own_penalty, scores)
             self.dual = self.objective.balance(
                 self.y, self.shares, self.design.fixed, self.residuals
             )
-            correlations = self.design.genotypes.correlate(self.candidates, self.dual[None])[0]
+            correlations = genotypes.correlate(self.candidates, self.dual[None])[0]
             levels = levels_of(penalty, correlations, WORKING_LEVEL)
-            self._bound(penalty, correlations, levels)
+            self._set_gap(penalty, correlations, levels)
             if self.solution.gap <= self.tolerance:
                 break
-            if not self._widen(self.candidates, correlations, levels):
+            widened = self._widen(correlations, levels)
+            if not widened:
                 self.sigma = min(LAST_SIGMA, self.sigma * SIGMA_GROWTH)
 
     def certify(self, correlations: Floats) -> bool:
         """Take X' `dual` for all variants, set the solution's gap, and say whether to stop."""
         self.correlations = correlations
-        penalty = self._penalty(np.arange(len(correlations)))
+        penalty = self.objective.whole_penalty(self.design.block_starts, self.strength)
         levels = levels_of(penalty, correlations, CANDIDATE_LEVEL)
-        self._bound(penalty, correlations, levels)
+        self._set_gap(penalty, correlations, levels)
         if self.solution.gap <= self.tolerance or self.updates >= MOST_UPDATES:
             return True
-        self.sigma = max(FIRST_SIGMA, self.sigma / SIGMA_GROWTH**2)
-        self._recruit(levels)
+        # Newton steps find new weights sooner with the kinks rounded off again.
+        self.sigma = max(self.first_sigma, self.sigma / SIGMA_GROWTH**3)
+        strongest = _strongest(levels, CANDIDATE_LEVEL, 3 * len(self.rows) + LEAST_CANDIDATES)
+        self.candidates = np.union1d(self.candidates, strongest)
+        self._widen(correlations[self.candidates], levels[self.candidates])
         return False
 
     def _penalty(self, rows: Indices) -> Penalty:
         return self.objective.penalty(self.design.block_starts, rows, self.strength)
 
-    def _bound(self, penalty: Penalty, correlations: Floats, levels: Floats) -> None:
+    def _scores(self, weights: Floats, fixed_weights: Floats) -> Floats:
+        return self.design.genotypes.scores(self.rows, weights, fixed_weights @ self.design.fixed)
+
+    def _set_gap(self, penalty: Penalty, correlations: Floats, levels: Floats) -> None:
         bound = self.objective.lower_bound(
             self.y, self.shares, self.dual, penalty, correlations, levels
         )
         best = self.solution
-        value = best.loss + penalty_value(self._penalty(best.rows), best.weights)
+        value = best.loss + self.strength * best.norm
         # A degenerate hinge fit has weights that gain nothing, so no weights at all come first.
-        if len(best.rows) and self.null.objective - bound <= self.tolerance * self.null.objective:
-            best, value = self.null, self.null.objective
-        gap = max(0.0, 1 - bound / value) if value else 0.0
+        if len(best.rows) and self.null.loss - bound <= self.tolerance * self.null.loss:
+            best, value = self.null, self.null.loss
+        gap = abs(1 - bound / value) if value else 0.0
         self.solution = best._replace(strength=self.strength, objective=value, gap=gap)
 
-    def _recruit(self, levels: Floats) -> None:
-        """Choose candidates and working variants from the entry levels of all."""
-        room = 4 * len(self.weights) + 10 * LEAST_GROWTH
-        strongest = _strongest(levels, CANDIDATE_LEVEL, room)
-        self.candidates = np.union1d(self.candidates, strongest)
-        self._widen(self.candidates, self.correlations[self.candidates], levels[self.candidates])
-
-    def _widen(self, rows: Indices, correlations: Floats, levels: Floats) -> bool:
-        """Add the strongest of `rows`, which include the working ones, if any should enter."""
-        places = np.searchsorted(rows, self.columns.rows)
+    def _widen(self, correlations: Floats, levels: Floats) -> bool:
+        """If any candidate should enter, add the strongest to the working set."""
+        places = np.searchsorted(self.candidates, self.rows)
         outside = levels.copy()
         outside[places] = 0
         if not outside.max(initial=0) > 1:
             return False
-        chosen = np.zeros(len(rows), np.bool_)
+        chosen = np.zeros(len(levels), np.bool_)
         chosen[places] = True
         chosen[_strongest(outside, WORKING_LEVEL, len(places) // 2 + LEAST_GROWTH)] = True
-        weights, multipliers = np.zeros(len(rows)), correlations.copy()
+        weights, multipliers = np.zeros(len(levels)), correlations / np.maximum(1, levels)
         weights[places], multipliers[places] = self.weights, self.multipliers
-        self.columns = Columns(self.design, rows[chosen])
+        self.rows = self.candidates[chosen]
         self.weights, self.multipliers = weights[chosen], multipliers[chosen]
         return True
 
-    def _update_multipliers(self) -> None:
-        """Minimise the augmented Lagrangian, move its multipliers, and set `solution`."""
-        genotypes, fixed, rows = self.design.genotypes, self.design.fixed, self.columns.rows
-        stiffness, rho = self.sigma / self.samples, RHO * self.sigma * self.strength / self.scale
+    def _update_multipliers(self, gram: Gram, penalty: Penalty, scores: Floats) -> None:
+        """Minimise the augmented Lagrangian, move its multipliers, and set `solution`.
+
+        `scores` are those of `weights`, and are kept so.
+        """
+        genotypes, fixed = self.design.genotypes, self.design.fixed
+        rho = RHO_PER_SIGMA * self.sigma * self.strength / self.scale
+        stiffness, is_hinge = self.sigma / self.samples, self.objective.loss == HINGE
         loss = Loss(self.objective.loss, self.y, self.shares, self.residuals, stiffness)
-        penalty = self._penalty(rows)
-        scores = genotypes.scores(rows, self.weights, self.fixed_weights @ fixed)
         values = self.weights + self.multipliers / rho
         residuals, sparse = np.empty_like(scores), np.empty_like(values)
         state = scores, values, residuals, sparse
-        newton.search_line(loss, penalty, rho, 0.0, 0 * scores, 0 * values, *state)
-        curvatures, factor = np.empty_like(scores), None
+        newton.search_line(loss, penalty, rho, 0.0, scores, values, *state)
+        factor = None
         for _ in range(MOST_STEPS):
             multipliers = rho * (values - sparse)
-            pulls = genotypes.correlate(rows, residuals[None])[0] - multipliers
+            pulls = genotypes.correlate(self.rows, residuals[None])[0] - multipliers
             descent = np.concatenate([fixed @ residuals, pulls])
-            if factor is not None:
-                moved = np.sum((multipliers - self.multipliers) ** 2) / rho
-                if loss.kind == HINGE:
-                    moved += np.sum((residuals - self.residuals) ** 2) / stiffness
-                if _solve(factor, descent) @ descent <= INNER * moved + 1e-18 * self.scale**2:
+            if factor:
+                # Stop when another step would gain little beside the multipliers' own move.
+                moved = _square(multipliers - self.multipliers) / rho
+                moved += _square(residuals - self.residuals) / stiffness if is_hinge else 0
+                gain = factor.solve(descent) @ descent
+                if gain <= INNER_ACCURACY * moved + 1e-18 * self.scale**2:
                     break
+            curvatures = np.empty_like(scores)
             newton.loss_curvatures(loss, residuals, curvatures)
-            hessian = self.columns.gram(curvatures)
+            hessian = gram.lower(curvatures, 0 if is_hinge else CURVATURE_DRIFT)
             newton.add_penalty_hessian(penalty, rho, values, sparse, hessian)
-            factor = _factorise(
-                hessian, DAMP * np.abs(descent).max() / self.scale + 1e-9 * self.sigma
-            )
-            step = _solve(factor, descent)
+            damping = DAMPING * np.abs(descent).max() / self.scale + 1e-9 * self.sigma
+            factor = Factor(hessian, damping)
+            step = factor.solve(descent)
             fixed_step, weight_step = step[: len(fixed)], step[len(fixed) :]
-            score_step = genotypes.scores(rows, weight_step, fixed_step @ fixed)
-            length = newton.search_line(
-                loss, penalty, rho, -(step @ descent), score_step, weight_step, *state
-            )
+            steps = self._scores(weight_step, fixed_step), weight_step
+            length = newton.search_line(loss, penalty, rho, -float(step @ descent), *steps, *state)
             self.fixed_weights = self.fixed_weights + length * fixed_step
             self.weights = self.weights + length * weight_step
         self.residuals, self.multipliers = residuals, rho * (values - sparse)
-        scores = genotypes.scores(rows, sparse, self.fixed_weights @ fixed)
-        value = self.objective.mean_loss(self.y, self.shares, scores)
-        kept = np.flatnonzero(sparse)
-        self.solution = Solution(rows[kept], sparse[kept], self.fixed_weights, scores, value)
+        sparse_scores, kept = self._scores(sparse, self.fixed_weights), np.flatnonzero(sparse)
+        self.solution = Solution(
+            self.rows[kept],
+            sparse[kept],
+            self.fixed_weights,
+            sparse_scores,
+            self.objective.mean_loss(self.y, self.shares, sparse_scores),
+            penalty_value(penalty, sparse) / self.strength,
+        )
+
+
+def _square(values: Floats) -> float:
+    return float(values @ values)
 
 
 def _strongest(levels: Floats, floor: float, room: int) -> Indices:
@@ -184,18 +204,3 @@ def _strongest(levels: Floats, floor: float, room: int) -> Indices:
     if len(places) > room:
         places = places[levels[places] >= np.partition(levels[places], -room)[-room]]
     return places
-
-
-def _factorise(hessian: Floats, damping: float) -> Floats:
-    while True:
-        hessian.flat[:: len(hessian) + 1] += damping
-        try:
-            return np.linalg.cholesky(hessian)
-        except np.linalg.LinAlgError:  # Rounding outweighed the damping.
-            damping *= 10
-
-
-def _solve(factor: Floats, values: Floats) -> Floats:
-    solved = values.copy()
-    newton.solve_cholesky(factor, solved)
-    return solved

@@ -59,7 +59,7 @@ class Training:
         lost = genotypes.filled_with(1.0).correlate(rows, powers) - sums
         total, square = powers.sum(axis=1)[:, None] - lost
         counts, means = genotypes.counts[rows], genotypes.means[rows]
-        called = float(genotypes.samples) - counts[:, MISSING]
+        called = genotypes.samples - counts[:, MISSING].astype(np.float64)
         spread_x = counts[:, 1] + 4.0 * counts[:, 2] - called * means**2
         spread_y = square - total**2 / called
         spread_y[(called < 3) | (spread_y < 1e-7 * powers[1].max())] = np.nan

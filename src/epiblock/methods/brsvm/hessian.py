@@ -1,0 +1,84 @@
+"""The Hessian on a working set of variants, and its factor."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from epiblock.kernels import cholesky, gram
+from epiblock.kernels.planes import Indices
+from epiblock.kernels.products import Floats
+from epiblock.methods.brsvm.design import Design, aligned
+
+_rooms = threading.local()
+
+
+def _scratch(name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> NDArray[Any]:
+    """An array of 8-byte items that lasts until this thread next asks for the name.
+
+    Fresh memory for each matrix would cost as much in page faults as the arithmetic does.
+    """
+    rooms, size = vars(_rooms), math.prod(shape)
+    if name not in rooms or rooms[name].size < size:
+        rooms[name] = aligned((size + size // 2,))
+    return np.ndarray(shape, dtype, rooms[name])
+
+
+class Gram:
+    """[fixed, X]' D [fixed, X] for some variants and a changing D. A thread holds one at a time."""
+
+    def __init__(self, design: Design, rows: Indices) -> None:
+        self.design, self.rows = design, rows
+        planes = design.genotypes.planes
+        self.fills = design.genotypes.fills[rows]
+        self.with_missing = not np.isnan(self.fills).all()
+        count = -(-(1 + len(rows) * (1 + self.with_missing)) // gram.LANES)
+        self.panels = _scratch("panels", (count, planes.shape[2] + 1, 2, gram.LANES), np.uint64)
+        self.panels.fill(0)
+        gram.fill_panels(planes, rows, self.with_missing, self.panels)
+        self.sums = _scratch("sums", (count * gram.LANES,) * 2)
+        self.weights: Floats | None = None
+
+    def lower(self, weights: Floats, drift: float) -> Floats:
+        """The lower triangle, with the last D if `weights` are within this share of it."""
+        fixed = self.design.fixed
+        if self.weights is None or np.abs(weights - self.weights).sum() > drift * weights.sum():
+            self._multiply(weights)
+        out = _scratch("lower", (len(fixed) + len(self.rows),) * 2)
+        gram.assemble_gram(self.sums, self.fills, self.with_missing, out)
+        if len(fixed) > 1:
+            out[:, 1 : len(fixed)] = self.with_covariates.T
+            out[1 : len(fixed), 0] = self.with_covariates[:, 0]
+        return out
+
+    def _multiply(self, weights: Floats) -> None:
+        self.weights, pooled, fixed = weights, weights.copy(), self.design.fixed
+        order = _scratch("order", (len(weights) + 64 * gram.LEVELS,), np.int64)
+        levels = np.empty(gram.LEVELS + 1, np.int64), np.empty(gram.LEVELS)
+        gram.pool_weights(pooled, pooled.max(), order, *levels)
+        shape = len(self.panels), int(levels[0][-1]), 2, gram.LANES
+        chosen = _scratch("chosen", shape, np.uint64)
+        gram.multiply_panels(self.panels, order, *levels, chosen, self.sums)
+        if len(fixed) > 1:
+            weighted = fixed[1:] * pooled
+            with_variants = self.design.genotypes.correlate(self.rows, weighted)
+            self.with_covariates = np.hstack([weighted @ fixed.T, with_variants])
+
+
+class Factor:
+    """Solves with a lower triangle plus at least `damping` x I. A thread holds one at a time."""
+
+    def __init__(self, lower: Floats, damping: float) -> None:
+        strips = -(-len(lower) // cholesky.STRIP)
+        self._upper = _scratch("upper", (strips, strips * cholesky.STRIP, cholesky.STRIP))
+        while not cholesky.factorise(lower, damping, self._upper):  # Rounding outweighed it.
+            damping *= 10
+            assert 0 < damping < np.inf
+
+    def solve(self, values: Floats) -> Floats:
+        solved = np.zeros(self._upper.shape[1])
+        solved[: len(values)] = values
+        cholesky.solve(self._upper, solved)
+        return solved[: len(values)]
