@@ -68,9 +68,8 @@ def reference(first, second, y, coding, is_status, covariates=None, by_snp=False
         if is_status:
             stat = max(0, least_deviance(null, y) - least_deviance(full, y))
             p = stats.chi2.sf(stat, df)
-            fit = sm.GLM(y, full, family=sm.families.Binomial()).fit(
-                tol=1e-9, tol_criterion="params", maxiter=30
-            )
+            full = full[:, np.sort(np.unique(full, axis=1, return_index=True)[1])]  # Twins.
+            fit = sm.GLM(y, full, family=sm.families.Binomial()).fit(tol=1e-12, maxiter=30)
         else:
             fit = sm.OLS(y, full).fit()
             stat, p, _ = fit.compare_f_test(sm.OLS(y, null).fit())

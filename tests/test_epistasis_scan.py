@@ -1,6 +1,6 @@
 """Which pairs `epistasis` tests and prints, and that no shortcut changes them."""
 
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from epiblock.methods.epistasis.screening import Screener
 from epiblock.methods.epistasis.tester import LOG_P, Tester
 from epiblock.study import pairs as pair_grid
 from epiblock.study.coding import Coding
-from epiblock.study.genotypes import Packed
 from epiblock.study.regions import Regions
 
 Tester.__test__ = False
@@ -56,10 +55,7 @@ def test_screening_never_loses_a_hit(coding, is_status, seed):
         if is_status
         else np.exp(y * (0.1 + seed % 2))
     )
-    tester = Tester(coding, y, is_status, corrected=False)
-    packed = Packed.empty(len(genotypes), [len(group) for group in tester.groups])
-    packed.fill(0, genotypes[:, np.concatenate(tester.groups)], [len(g) for g in tester.groups])
-    bound = tester.bind(packed)
+    bound = Tester(coding, y, is_status, corrected=False).bind_genotypes(genotypes)
     tile = pair_grid.Tile(np.arange(45), np.arange(560), np.arange(1, 46))
     first, second = tile.listed()
     log_p = bound.test(first, second).results[:, LOG_P]
@@ -99,7 +95,7 @@ def test_every_pair_is_in_one_tile_of_one_shard(monkeypatch, seed):
     assert sum(tile.pairs for tile in tiles) == len(whole) == len(expected)
     assert set(map(frozenset, whole)) == expected
     cuts = [len(whole) * k // 7 for k in range(8)]
-    assert [pair for span in zip(cuts, cuts[1:]) for pair in listing(*span)] == whole
+    assert [pair for span in pairwise(cuts) for pair in listing(*span)] == whole
 
 
 def test_all_pairs_skip_x_and_monomorphs_and_find_the_interaction(study):

@@ -33,6 +33,10 @@ MOST_STEPS = 300
 NEGLIGIBLE = 2e-8
 # With a larger variance, BETA is on its way to infinity.
 FINITE_VARIANCE = 1e6
+# 1/6 would mend the mean of STAT. Its tail needs more: see validation/calibration.py.
+COUNT_EXCESS = 0.23
+# A covariate costs one in n of a balanced study, whose weights p (1 - p) add up to n / 4.
+COVARIATE_EXCESS = 0.25
 
 
 class Model(NamedTuple):
@@ -77,7 +81,7 @@ def step_length(towards_zero: Any, away_from_zero: Any) -> Any:
 
 @helper
 def _inflation(model: Model, covariates: int, work: Workspace) -> Any:
-    """A correction of Williams' kind: the expected STAT under the null, less its DF.
+    """After Williams: what small cells add to STAT, and the share of it that covariates add.
 
     A count with mean m adds about 1 / 6m to the deviance, until m is so small that it is nearly
     always zero. A cell's counts matter as far as only the interaction terms can fit them.
@@ -109,12 +113,9 @@ def _inflation(model: Model, covariates: int, work: Workspace) -> Any:
     return excess, covariates * COVARIATE_EXCESS / max(information, 1.0)
 
 
-COVARIATE_EXCESS = 0.3
-
-
 @inline
 def _excess(mean: Any) -> Any:
-    return mean * mean / (mean * mean * mean + 1.0) * 0.3
+    return mean * mean / (mean * mean * mean + 2.0) * COUNT_EXCESS
 
 
 @helper

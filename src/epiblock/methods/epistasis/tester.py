@@ -105,6 +105,13 @@ class Tester:
 
         return Adjusted(self, self.covariates)
 
+    def bind_genotypes(self, genotypes: NDArray[np.int8]) -> "Bound":
+        """Bind (variants, samples) A1 counts, whose samples are in the order of `y`."""
+        sizes = [len(group) for group in self.groups]
+        packed = Packed.empty(len(genotypes), sizes)
+        packed.fill(0, np.take(genotypes, np.concatenate(self.groups), axis=1), sizes)
+        return self.bind(packed)
+
     def bind(self, packed: Packed) -> "Bound":
         by_code = np.empty((0 if self.is_status else len(packed.planes), 6))
         if not self.is_status:
