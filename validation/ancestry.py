@@ -34,7 +34,7 @@ def main(prefix, table):
         build_matrix(source, study.samples, None).matrix,
     )
     print(
-        "| Status depends on | Unadjusted | `--covar` | `--covar --covar-by-snp` |\n|---|---|---|---|"
+        "| Status depends on | Unadjusted | `--covar` | And `--covar-by-snp` |\n|---|---|---|---|"
     )
     for name, local_effect in (("population", 0), ("and on SNP1, in one population", 1)):
         rng, hits = np.random.default_rng(1), []

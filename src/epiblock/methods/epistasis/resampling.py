@@ -150,7 +150,8 @@ class Resampler:
         else:
             totals = np.zeros(WIDTH, np.int64)
             draw_trait(seed, self._quantiles, tester.members, draws, totals)
-            draws.squares[:] = totals / len(tester.y)
+            # From the order of a panel's bits to that of its columns.
+            draws.squares[:] = totals.reshape(64, 8).T.ravel() / len(tester.y)
         return draws
 
     def _beaten(self, draws: Draws, blocks: Iterator[Block], log_p: float, lanes: int) -> Indices:
