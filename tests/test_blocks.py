@@ -108,6 +108,25 @@ def test_optimal_across_panels_and_chromosomes(tmp_path, monkeypatch, chromosome
     assert score(r2, bounds, 0 if rules.blocks else rules.cohesion) == pytest.approx(best, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        BlockRules(max_size=40, window_kb=30),
+        BlockRules(min_size=30, max_size=31, window_kb=5),
+        BlockRules(cohesion=0.02, max_size=600, window_kb=300),
+    ],
+)
+def test_blocks_given_up_early_are_those_of_the_whole(tmp_path, monkeypatch, rules):
+    genotypes = random_genotypes(np.random.default_rng(1), 6000, 60, linkage=0.85)
+    study = open_study(Input(bfile=write_fileset(tmp_path / "study", genotypes)))
+    (whole,) = blocks.find_blocks(study, rules)
+    monkeypatch.setattr(blocks, "_VARIANTS_PER_STRETCH", 600)
+    parts = list(blocks.find_blocks(study, rules))
+    assert len(parts) > 1
+    for streamed, expected in zip(blocks.joined(parts), whole):
+        np.testing.assert_array_equal(streamed, expected)
+
+
 @pytest.mark.parametrize("count", [None, 9])
 def test_reverse_delete_cuts_the_weakest_links(tmp_path, count):
     rules = BlockRules(BlockMethod.reverse_delete, count, tau=0.4, window_kb=6)

@@ -95,15 +95,33 @@ def _place_of_best_sum(left: Floats, right: Floats, lanes: Floats) -> int:
 
 
 @kernel
-def trace_back(programme: Programme, starts: Indices, inside: Floats) -> int:
-    """List the best blocks from last to first: where each starts, and the r2 within it."""
-    found = 0
-    for chromosome in range(programme.bounds.size - 2, -1, -1):
-        end, layer = programme.bounds[chromosome + 1], programme.blocks
-        while end > programme.bounds[chromosome]:
-            size, before = np.int64(programme.sizes[layer, end]), max(0, layer - 1)
-            score = programme.best[layer, end] - programme.best[before, end - size]
-            starts[found] = end - size
-            inside[found] = score + programme.cohesion * (size * (size - 1) // 2)
-            found, end, layer = found + 1, end - size, before
+def settled_bound(programme: Programme, frontier: int, depth: int, latest: int) -> int:
+    """With the number of blocks free: a bound up to `latest` that no variant to come can move.
+
+    A block that ends beyond `frontier` builds on one of the last `depth` partitions, so any bound
+    that they all share is final.
+    """
+    is_bound, paths = np.zeros(frontier + 1, np.bool_), 0
+    for end in range(frontier, 0, -1):
+        if end > frontier - depth and programme.best[0, end] > -np.inf and not is_bound[end]:
+            is_bound[end], paths = True, paths + 1
+        if is_bound[end]:
+            if paths == 1 and end <= min(latest, frontier - depth):
+                return end
+            start = end - programme.sizes[0, end]
+            paths -= is_bound[start]
+            is_bound[start] = True
+    return 0
+
+
+@kernel
+def trace_back(programme: Programme, end: int, starts: Indices, inside: Floats) -> int:
+    """List the best blocks before `end`, last first: where each starts, and the r2 within it."""
+    found, layer = 0, programme.blocks
+    while end > 0:
+        size, before = np.int64(programme.sizes[layer, end]), max(0, layer - 1)
+        score = programme.best[layer, end] - programme.best[before, end - size]
+        starts[found] = end - size
+        inside[found] = score + programme.cohesion * (size * (size - 1) // 2)
+        found, end, layer = found + 1, end - size, before or programme.blocks
     return found

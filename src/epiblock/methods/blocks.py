@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from epiblock.kernels.ld import Floats
-from epiblock.kernels.partition import Programme, extend, trace_back
+from epiblock.kernels.partition import Programme, extend, settled_bound, trace_back
 from epiblock.kernels.planes import Indices
 from epiblock.methods import ld
 from epiblock.methods.block_limits import size_limits
@@ -23,7 +24,7 @@ _VARIANTS_PER_STRETCH = 8192
 
 
 class Blocks(NamedTuple):
-    """The blocks of some whole chromosomes."""
+    """Consecutive blocks."""
 
     bounds: Indices  # Block k is `study.selected[bounds[k] : bounds[k + 1]]`.
     inside: Floats  # The sum of r2 over its pairs.
@@ -36,10 +37,10 @@ class Stretch:
 
     read: ld.Read
     bounds: Indices
-    stops: Indices
+    stops: ld.Stops
     advance: ld.Advance
 
-    def r2_with_later(self, stops: Indices, noise: float, rounder: float = ld.ROUNDER) -> Floats:
+    def r2_with_later(self, stops: ld.Stops, noise: float, rounder: float = ld.ROUNDER) -> Floats:
         sums = np.zeros(len(stops))
         for band in ld.scan_r2(self.read, stops, noise, rounder=rounder):
             sums[band.variants] += band.sums
@@ -94,8 +95,8 @@ def find_blocks(study: Study, rules: BlockRules, measure: bool = True) -> Iterat
             if optimal:
                 found = _optimal(stretch, rules, smallest[first:last], largest[first:last], measure)
             else:
-                found = _reverse_delete(stretch, rules, measure)
-            yield found._replace(bounds=found.bounds + start)
+                found = iter([_reverse_delete(stretch, rules, measure)])
+            yield from (part._replace(bounds=part.bounds + start) for part in found)
 
 
 def _stretch_edges(bounds: Indices, rules: BlockRules) -> list[int]:
@@ -110,32 +111,50 @@ def _stretch_edges(bounds: Indices, rules: BlockRules) -> list[int]:
 
 def _optimal(
     stretch: Stretch, rules: BlockRules, smallest: Indices, largest: Indices, measure: bool
-) -> Blocks:
+) -> Iterator[Blocks]:
+    """With K free, blocks are given up as they settle, and the programme moves on to `base`."""
     size, blocks, depth = len(stretch.stops), rules.blocks or 0, int(largest.max())
     cohesion = 0.0 if blocks else rules.cohesion + ld.ROUNDER - ld.ROUNDER
-    shape = blocks + 1, size + 1
-    programme = Programme(
-        stretch.bounds,
-        smallest,
-        largest,
-        blocks,
-        cohesion,
-        np.zeros(shape),
-        np.zeros(shape, np.int32),
-    )
+    room = size if blocks else min(size, _VARIANTS_PER_STRETCH)
+    best, sizes = np.zeros((blocks + 1, room + 1)), np.zeros((blocks + 1, room + 1), np.int32)
+    programme = Programme(stretch.bounds, smallest, largest, blocks, cohesion, best, sizes)
     # Variants too far apart to share a block add only to the r2 that is cut.
     stops = stretch.stops if measure else np.minimum(stretch.stops, np.arange(size) + depth)
-    later, scores = np.zeros(size), np.empty(0)
+    base, later, scores = 0, np.zeros(room), np.empty(0)
     for band in ld.scan_r2(stretch.read, stops, rules.noise_r2, depth):
-        later[band.variants] += band.sums
+        if band.first + band.width > base + len(later):
+            frontier = band.first - base
+            summed = np.searchsorted(
+                np.maximum.accumulate(stops[base : band.first]), band.first, "right"
+            )
+            done = settled_bound(programme, frontier, depth, int(summed))
+            if done:
+                yield _traced(programme, later[:done], base)
+            more = max(_VARIANTS_PER_STRETCH, frontier - done)
+            programme = programme._replace(
+                bounds=programme.bounds - done,
+                best=_moved(programme.best[0] - programme.best[0, done], done, more)[None],
+                sizes=_moved(programme.sizes[0], done, more)[None],
+            )
+            base, later = base + done, _moved(later, done, more)
+        later[band.variants - base] += band.sums
         scores = np.concatenate([scores[-depth:], np.zeros(band.width)])
         chromosome = int(np.searchsorted(stretch.bounds, band.first, "right")) - 1
-        extend(programme, chromosome, band.first, band.width, band.near, scores)
+        extend(programme, chromosome, band.first - base, band.width, band.near, scores)
         stretch.advance(band.width)
-    starts, inside = np.empty(size, np.int64), np.empty(size)
-    found = trace_back(programme, starts, inside)
-    starts, inside = starts[:found][::-1], inside[:found][::-1]
-    return Blocks(np.append(starts, size), inside, np.add.reduceat(later, starts) - inside)
+    yield _traced(programme, later[: size - base], base)
+
+
+def _moved(values: NDArray[Any], done: int, more: int) -> NDArray[Any]:
+    return np.pad(values[done:], (0, more))
+
+
+def _traced(programme: Programme, later: Floats, base: int) -> Blocks:
+    starts, inside = np.empty(len(later), np.int64), np.empty(len(later))
+    found = trace_back(programme, len(later), starts, inside)
+    starts, inside = starts[:found][::-1], inside[:found][::-1].copy()
+    cut = np.add.reduceat(later, starts) - inside
+    return Blocks(np.append(starts, len(later)) + base, inside, cut)
 
 
 def _reverse_delete(stretch: Stretch, rules: BlockRules, measure: bool) -> Blocks:
@@ -181,7 +200,8 @@ def block_rows(study: Study, blocks: Blocks, earlier: int) -> Batch:
 def describe(blocks: Blocks) -> str:
     sizes, inside, cut = np.diff(blocks.bounds), blocks.inside.sum(), blocks.cut.sum()
     share = f" ({cut / (cut + inside):.1%} of all r2)" if cut else ""
+    spread = f"{sizes.min():,} to " if sizes.min() < sizes.max() else ""
     return (
-        f"Found {log.count(len(sizes), 'block')} of {sizes.min():,} to {sizes.max():,} variants "
-        f"(median {np.median(sizes):,g}). The r2 between blocks sums to {cut:.2f}{share}."
+        f"Found {log.count(len(sizes), 'block')} of {spread}{log.count(sizes.max(), 'variant')} "
+        f"(median {np.median(sizes):,.10g}). The r2 between blocks sums to {cut:.2f}{share}."
     )

@@ -21,6 +21,7 @@ from epiblock.study.genotypes import Packed
 from epiblock.study.study import Study
 
 Read = Callable[[slice], Packed]
+Stops = NDArray[np.integer]
 Advance = Callable[[float], None]
 Result = TypeVar("Result")
 
@@ -42,32 +43,32 @@ def chromosome_bounds(contig: NDArray[np.integer]) -> Indices:
     return np.r_[0, np.flatnonzero(contig[1:] != contig[:-1]) + 1, len(contig)]
 
 
-def window_stops(bounds: Indices, bp: Indices, window_kb: float) -> Indices:
+def window_stops(bounds: Indices, bp: Indices, window_kb: float) -> Stops:
     """Variant i pairs with the later variants before `stops[i]`.
 
     An unknown position comes first on its chromosome, and pairs with all of it.
     """
     reach = round(min(window_kb * 1000, 2.0**62))
-    stops = np.repeat(bounds[1:], np.diff(bounds))
+    stops = np.repeat(bounds[1:].astype(np.int32), np.diff(bounds))
     for chromosome in np.flatnonzero(bp[bounds[1:] - 1] - bp[bounds[:-1]] > reach):
         start, stop = bounds[chromosome : chromosome + 2]
-        start += np.searchsorted(bp[start:stop], 1)
-        stops[start:stop] = np.searchsorted(bp[start:stop], bp[start:stop] + reach, "right")
-        stops[start:stop] += start
+        for first in range(start + np.searchsorted(bp[start:stop], 1), stop, 1 << 16):
+            part = slice(first, min(first + (1 << 16), stop))
+            stops[part] = start + np.searchsorted(bp[start:stop], bp[part] + reach, "right")
     return stops
 
 
-def count_pairs(stops: Indices) -> int:
+def count_pairs(stops: Stops) -> int:
     return int(stops.sum()) - len(stops) * (len(stops) + 1) // 2
 
 
-def widest_window(stops: Indices) -> int:
+def widest_window(stops: Stops) -> int:
     """The most later variants that one pairs with, or a little more."""
     firsts = np.arange(0, len(stops), 64)
     return int((np.maximum.reduceat(stops, firsts) - firsts).max())
 
 
-def require_window_memory(stops: Indices, samples: int, near_rows: int = 0) -> None:
+def require_window_memory(stops: Stops, samples: int, near_rows: int = 0) -> None:
     """Refuse a scan whose window of genotypes, or whose tiles of r2, would not fit."""
     window, tasks = widest_window(stops), 2 * resources.threads
     genotypes = 4 * (window + WIDTH) * (samples // 4 + 80)
@@ -78,7 +79,7 @@ def require_window_memory(stops: Indices, samples: int, near_rows: int = 0) -> N
 
 
 def scan(
-    read: Read, stops: Indices, work: Callable[[Tile, Panel, Counts], Result]
+    read: Read, stops: Stops, work: Callable[[Tile, Panel, Counts], Result]
 ) -> Iterator[tuple[Tile, Result]]:
     """Yield each tile in order, with `work(tile, its loaded panel, room for tables)`."""
     scratch = threading.local()
@@ -95,14 +96,14 @@ def scan(
     return ordered_map(run, _tiles(read, stops))
 
 
-def _tiles(read: Read, stops: Indices) -> Iterator[Tile]:
+def _tiles(read: Read, stops: Stops) -> Iterator[Tile]:
     held, variants, start, step = None, np.empty(0, np.int64), 0, WIDTH
     while start < len(stops):
         stop = min(start + step, len(stops))
         needed = stops[variants] > start
         held = _joined(held, needed, read(slice(start, stop)))
         variants = np.concatenate([variants[needed], np.arange(start, stop)])
-        reach, usable = stops[variants], held.polymorphic()
+        reach, usable = stops[variants].astype(np.int64), held.polymorphic()
         for first in range(start, stop, WIDTH):
             last = min(first + WIDTH, stop)
             columns = np.arange(first, last) + len(variants) - stop
@@ -144,7 +145,7 @@ class Band(NamedTuple):
 
 
 def scan_r2(
-    read: Read, stops: Indices, noise: float, depth: int = 0, rounder: float = ROUNDER
+    read: Read, stops: Stops, noise: float, depth: int = 0, rounder: float = ROUNDER
 ) -> Iterator[Band]:
     """Yield the r2 of all pairs in the windows; `near` holds every pair up to `depth` apart."""
 
@@ -159,7 +160,7 @@ def scan_r2(
     return (band for _, band in scan(read, stops, work))
 
 
-def mean_r2_grid(read: Read, stops: Indices, step: int, height: int) -> Floats:
+def mean_r2_grid(read: Read, stops: Stops, step: int, height: int) -> Floats:
     """Cell (b, d) is the mean r2 between runs b and b + d of `step` variants, for d < height."""
     sizes = np.bincount(np.arange(len(stops)) // step)
     grid, depth = np.zeros((len(sizes), height)), step * height

@@ -87,7 +87,7 @@ def tagger_tags(
 
 def stream_tags(
     read: ld.Read,
-    stops: Indices,
+    stops: ld.Stops,
     rules: TagRules,
     choice: Choice,
     advance: ld.Advance = lambda _: None,
@@ -102,7 +102,7 @@ def stream_tags(
 
 
 def scan_proxies(
-    read: ld.Read, stops: Indices, rules: TagRules
+    read: ld.Read, stops: ld.Stops, rules: TagRules
 ) -> Iterator[tuple[Tile, list[Edges]]]:
     """Yield the pairs whose r2 reaches the threshold, a tile at a time."""
     haplotype, least = rules.ld == Measure.haplotype, rules.r2 - ld.ROUNDING
@@ -139,7 +139,7 @@ def _front(edges: Edges, size: int) -> Edges:
 class _Backlog:
     """The variants that have been scanned but not yet yielded, and their unsettled edges."""
 
-    def __init__(self, stops: Indices, choice: Choice) -> None:
+    def __init__(self, stops: ld.Stops, choice: Choice) -> None:
         self._stops, self._choice = stops, choice
         self._base = self._scanned = self._size = 0
         self._due = _BACKLOG
