@@ -44,6 +44,9 @@ class Packed:
         outputs = self.planes[rows], self.margins[rows], self.flipped[rows]
         pack(np.ascontiguousarray(genotypes), np.array(group_sizes, np.int64), minor, *outputs)
 
+    def take(self, rows: Indices) -> "Packed":
+        return Packed(self.planes[rows], self.margins[rows], self.group_words, self.flipped[rows])
+
     def polymorphic(self) -> NDArray[np.bool_]:
         """Which variants show more than one genotype."""
         return is_polymorphic(self.margins.sum(axis=1))
