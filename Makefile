@@ -11,6 +11,12 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
+test-slurm: .venv/installed-test
+	$(BIN)/pytest -q tests/slurm_recipes.py
+
+completions: .venv/installed
+	$(BIN)/python completions/generate.py
+
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
