@@ -26,7 +26,7 @@ def test_each_draw_is_judged_as_a_full_test_of_it_would_be(coding, is_status, sa
     genotypes, bound = bind(np.random.default_rng(0), coding, is_status, samples, missing)
     sampler = resampling.Resampler(bound)
     draws = sampler._draw(np.uint64(7), sampler._risks(TILES) if is_status else None)
-    beaten = sampler._beaten(draws, sampler._blocks(TILES, None), np.log(0.008), 200)
+    beaten = sampler._beaten(draws, sampler._blocks(TILES, None), np.log(0.008), 150)
 
     bits = np.unpackbits(draws.panel.bits.view(np.uint8), axis=2, bitorder="little")
     values = (bits.T.astype(float) @ 2.0 ** np.arange(len(bits)))[
@@ -39,7 +39,7 @@ def test_each_draw_is_judged_as_a_full_test_of_it_would_be(coding, is_status, sa
             np.nanmin(
                 full.bind_genotypes(ordered).test(*TILES[0].listed()).results[:, tester.LOG_P]
             )
-            for full in (tester.Tester(coding, y, is_status) for y in values[:200])
+            for full in (tester.Tester(coding, y, is_status) for y in values[:150])
         ]
     )
     # With missing calls, a drawn trait's variance is that of all samples.

@@ -24,7 +24,7 @@ class Screen(NamedTuple):
     # This makes the effects take the form that the test's null model allows.
     pools: Singles
     thresholds: Singles  # By occupied cells, as `Model.df`: the least bound of a hit, or infinity.
-    usual_cells: int  # A table that has these cells occupied has the most DF.
+    usual_cells: int  # A table that has these cells occupied may be given their threshold.
     bounds: Singles  # Filled by `bound_status` and `bound_trait`, as is the next.
     occupied: Counts
 

@@ -15,7 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from epiblock.kernels.planes import MISSING, Counts, Indices, Words, first_bits
-from epiblock.kernels.simd import carry_save, convert, load, popcount, reinterpret, splat, store
+from epiblock.kernels.simd import (
+    carry_save,
+    compress,
+    convert,
+    cpu_has,
+    load,
+    popcount,
+    reinterpret,
+    splat,
+    store,
+)
 from epiblock.runtime.jit import helper, inline, kernel
 
 WIDTH = 512
@@ -26,6 +36,7 @@ _BIT_OFFSETS = np.array(
     [([8 * bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)],
     np.uint16,
 )
+_HALF_WORD_OFFSETS = np.arange(32, dtype=np.uint16) * 8
 
 
 class Panel(NamedTuple):
@@ -182,7 +193,13 @@ def _list_code(variant: Words, code: int, start: int, stop: int, panel: Panel) -
 @inline
 def list_members(members: np.uint64, word: int, listed: int, panel: Panel) -> int:
     """Append the samples set in a chunk's `word`-th word to the list, and return its length."""
-    if members:
+    if cpu_has("avx512vbmi2"):
+        for shift in range(0, 64, 32):
+            half = (members >> np.uint64(shift)) & np.uint64(0xFFFFFFFF)
+            in_order = load(_HALF_WORD_OFFSETS, 0, 32) + (word * 512 + shift * 8)
+            store(panel.carriers, listed, compress(half, in_order))
+            listed += popcount(half)
+    elif members:
         base = splat(np.uint16(word * 512), 8)
         for shift in range(0, 64, 8):
             byte = (members >> np.uint64(shift)) & np.uint64(255)

@@ -54,9 +54,21 @@ def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
     return builder.call(function, args)
 
 
+def _has_feature(context: Any, name: str) -> bool:
+    return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
+
+
 def _suffix(vector: Vector) -> str:
     kind = "f" if isinstance(vector.dtype, types.Float) else "i"
     return f"v{vector.lanes}{kind}{vector.dtype.bitwidth}"
+
+
+@intrinsic(prefer_literal=True)
+def cpu_has(_: Any, feature: Any) -> Any:
+    """Whether the code is compiled for a CPU with this LLVM feature: a constant."""
+    return types.boolean(feature), lambda context, *_: ir.IntType(1)(
+        _has_feature(context, feature.literal_value)
+    )
 
 
 @intrinsic(prefer_literal=True)
@@ -163,8 +175,7 @@ def carry_save(_: Any, first: Any, second: Any, third: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b, c = args
-        features = context.codegen().magic_tuple()[2].split(",")
-        if "+avx512f" in features and _suffix(first) == "v8i64":
+        if _has_feature(context, "avx512f") and _suffix(first) == "v8i64":
             # LLVM's own matching takes three instructions. The carry is written in terms of the
             # sum, so that each instruction can overwrite an input that is no longer needed.
             name = "llvm.x86.avx512.pternlog.q.512"
@@ -195,8 +206,7 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """Take lane k from the vector `chosen` where bit k of the integer `mask` is set."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.trunc(args[0], ir.IntType(chosen.lanes))
-        lanes = builder.bitcast(bits, ir.VectorType(ir.IntType(1), chosen.lanes))
+        lanes = _lane_mask(builder, args[0], chosen)
         other = _as_vector(context, builder, args[2], otherwise, chosen)
         return builder.select(lanes, args[1], other)
 
@@ -225,11 +235,10 @@ def multiply_pairs(_: Any, first: Any, second: Any) -> Any:
             return builder.shuffle_vector(left, right, indices)
 
         # LLVM stops recognising the portable form once it knows that a factor is positive.
-        features = context.codegen().magic_tuple()[2].split(",")
-        if "+avx512bw" in features:
+        if _has_feature(context, "avx512bw"):
             name = "llvm.x86.avx512.pmaddw.d.512"
             return _call(builder, name, ir.VectorType(_INT32, 16), list(args))
-        if "+avx2" in features:
+        if _has_feature(context, "avx2"):
             name, half = "llvm.x86.avx2.pmadd.wd", ir.VectorType(_INT32, 8)
             low, high = (
                 _call(builder, name, half, [pick(arg, arg, range(at, at + 16)) for arg in args])
@@ -240,6 +249,23 @@ def multiply_pairs(_: Any, first: Any, second: Any) -> Any:
         return builder.add(*(pick(wide, wide, range(at, 32, 2)) for at in (0, 1)))
 
     return Vector(types.int32, 16)(first, second), emit
+
+
+@intrinsic
+def compress(_: Any, mask: Any, vector: Any) -> Any:
+    """Move the lanes whose bit of `mask` is set to the front. Slow unless the CPU can do it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.experimental.vector.compress.{_suffix(vector)}"
+        operands = [args[1], _lane_mask(builder, args[0], vector), args[1]]
+        return _call(builder, name, args[1].type, operands)
+
+    return vector(mask, vector), emit
+
+
+def _lane_mask(builder: Any, mask: Any, vector: Vector) -> Any:
+    bits = builder.trunc(mask, ir.IntType(vector.lanes))
+    return builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.lanes))
 
 
 def _compare(builder: Any, symbol: str, dtype: Any, left: Any, right: Any) -> Any:

@@ -20,9 +20,10 @@ _SCORES = {
     Coding.dominant: (0, 1, 1),
     Coding.recessive: (0, 0, 1),
 }
-# The cells that nearly every pair has occupied, and that are enough for the most DF.
+# Cells that most pairs have occupied, and that make a test. A table with them skips the look-up of
+# its DF and gets their threshold, which is never too high.
 _USUAL_CELLS = {
-    Coding.genotypic: 0b111_111_110,
+    Coding.genotypic: 0b111_110_100,
     Coding.additive: 0b110_110_000,
     Coding.dominant: 0b110_110_000,
     Coding.recessive: 0b101_000_101,
