@@ -37,6 +37,12 @@ def blocks(
             parts.append(part)
     found = joined(parts)
     log.info(describe(found))
+    if (
+        rules.method == BlockMethod.optimal
+        and not rules.blocks
+        and found.cut.sum() > found.inside.sum()
+    ):
+        log.info("For larger blocks, drop rare variants with --maf, or lower --cohesion.")
     if plot:
         plot_blocks(study, found.bounds, rules.window_kb, plot)
 

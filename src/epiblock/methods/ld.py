@@ -6,8 +6,7 @@ reaches. Here a variant is a place in that walk: 0, 1, 2...
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from epiblock.runtime import resources
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.genotypes import Packed
 from epiblock.study.study import Study
+from epiblock.study.whole_rows import read_run
 
 Read = Callable[[slice], Packed]
 Stops = NDArray[np.integer]
@@ -35,7 +35,7 @@ _BYTES_PER_READ = 16 * resources.MEGABYTE
 
 
 def reader(study: Study, variants: Indices) -> Read:
-    return lambda part: study.packed(variants[part])
+    return lambda part: read_run(study, variants[part])
 
 
 def chromosome_bounds(contig: NDArray[np.integer]) -> Indices:
@@ -128,10 +128,16 @@ def _tiles(read: Read, stops: Stops) -> Iterator[Tile]:
 def _joined(held: Packed | None, needed: NDArray[np.bool_], new: Packed) -> Packed:
     if held is None:
         return new
-    fields = ("planes", "margins", "flipped")
-    return replace(
-        new, **{f: np.concatenate([getattr(held, f)[needed], getattr(new, f)]) for f in fields}
-    )
+    rows = np.flatnonzero(needed)
+
+    def join(old: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+        both = np.empty((len(rows) + len(more), *more.shape[1:]), more.dtype)
+        old.take(rows, axis=0, out=both[: len(rows)], mode="clip")  # Other modes copy twice.
+        both[len(rows) :] = more
+        return both
+
+    planes, margins = join(held.planes, new.planes), join(held.margins, new.margins)
+    return Packed(planes, margins, new.group_words, join(held.flipped, new.flipped))
 
 
 class Band(NamedTuple):

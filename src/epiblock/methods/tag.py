@@ -5,7 +5,7 @@ soon as the scan has left the windows of all its variants.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -71,15 +71,10 @@ def tagger_tags(
 ) -> Indices:
     """For each row of `packed`, the row of its tag. Rows may come in any order."""
     order = np.lexsort((bp, contig))
-
-    def read(part: slice) -> Packed:
-        rows = order[part]
-        planes, margins, flipped = packed.planes[rows], packed.margins[rows], packed.flipped[rows]
-        return replace(packed, planes=planes, margins=margins, flipped=flipped)
-
     stops = ld.window_stops(ld.chromosome_bounds(contig[order]), bp[order], rules.window_kb)
     choice = Choice() if forbidden is None else Choice(forbidden=np.flatnonzero(forbidden[order]))
-    found = np.concatenate([tags.tag for tags in stream_tags(read, stops, rules, choice)])
+    parts = stream_tags(lambda part: packed.take(order[part]), stops, rules, choice)
+    found = np.concatenate([part.tag for part in parts])
     tags = np.empty_like(found)
     tags[order] = np.where(found == UNTAGGED, UNTAGGED, order[found])
     return tags
