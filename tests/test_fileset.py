@@ -58,7 +58,7 @@ def test_resaved_files_read_the_same(prefix, change):
     assert fileset.variants.contigs == ["1"]
     assert fileset.variants.bp.tolist() == POSITIONS
     assert fileset.variants.ids.tolist() == [f"v{k}" for k in range(5)]
-    assert fileset.variants.a2.tolist() == ["G"] * 5
+    assert fileset.variants.a2.take(np.arange(5)).tolist() == ["G"] * 5
     np.testing.assert_array_equal(everything(fileset), GENOTYPES)
 
 

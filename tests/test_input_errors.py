@@ -42,6 +42,15 @@ def test_bad_fileset(study, name, change, message):
     assert line.count("\n") == 1
 
 
+def test_a_huge_bim_is_refused_unread(study):
+    with open("s.bim", "ab") as bim:
+        bim.write(b"1 rs1 0 1 A G\n" * 100_000)
+        bim.truncate(10**9)  # The rest is a hole, which takes no space.
+        assert "reading s.bim needs about 5," in error(*study, "--memory", 2000)
+        bim.truncate(10**10)
+        assert "past the limit of 500,000,000 variants" in error(*study)
+
+
 @pytest.mark.parametrize(
     ("flags", "code", "message"),
     [

@@ -15,10 +15,9 @@ def split_bim(
 ) -> tuple[int, int, int, int]:
     """Read lines of six fields (or five, without centimorgans), skipping blank ones.
 
-    `data` ends in a newline. Variant k's ID, A1 and A2 are `data[spans[2 * c, k]:spans[2 * c + 1,
-    k]]` for c = 0, 1, 2. A position that is not plain digits is left for the caller. Each run of
-    lines on one chromosome adds a row to `runs`: first variant, start and end of the name.
-    `fields` is scratch for twelve offsets.
+    `data` ends in a newline. Variant k's ID is `data[spans[0, k]:spans[1, k]]`. A position that is
+    not plain digits is left for the caller. Each run of lines on one chromosome adds a row to
+    `runs`: first variant, start and end of the name. `fields` is scratch for twelve offsets.
 
     Returns the numbers of variants and runs, then the offset and field count of a bad line, or -1.
     """
@@ -41,8 +40,6 @@ def split_bim(
             return variants, run_count, fields[0], found
         last = 2 * found - 2
         spans[0, variants], spans[1, variants] = fields[2], fields[3]
-        for k in range(4):
-            spans[2 + k, variants] = fields[last - 2 + k]
         position, plain = np.int64(0), fields[last - 3] - fields[last - 4] < 18
         for place in range(fields[last - 4], fields[last - 3]):
             digit = np.int64(data[np.uint64(place)]) - _ZERO
@@ -59,3 +56,19 @@ def split_bim(
         variants += 1
         found = 0
     return variants, run_count, -1, 0
+
+
+@kernel
+def find_from_end(data: Bytes, inside: Offsets, place: int, starts: Offsets, ends: Offsets) -> None:
+    """On the line of each offset `inside`, find field `place` from the end; the last is 1."""
+    for k in range(inside.size):
+        at = inside[k]
+        while data[np.uint64(at)] != _NEWLINE and data[np.uint64(at)] != _RETURN:
+            at += 1
+        for _ in range(place):
+            while data[np.uint64(at - 1)] <= _SPACE:
+                at -= 1
+            ends[k] = at
+            while data[np.uint64(at - 1)] > _SPACE:
+                at -= 1
+            starts[k] = at

@@ -10,17 +10,28 @@ from numpy.typing import NDArray
 from epiblock.kernels.bim import NOT_PLAIN_DIGITS, split_bim
 from epiblock.kernels.planes import Indices
 from epiblock.output.columns import Text, join
+from epiblock.runtime import resources
 from epiblock.runtime.errors import DataError
 from epiblock.study.tables import parse_position
-from epiblock.study.variants import SEX_AND_MITOCHONDRIAL, Variants, chromosome_name, contig_key
+from epiblock.study.variants import (
+    SEX_AND_MITOCHONDRIAL,
+    LateColumn,
+    Variants,
+    chromosome_name,
+    contig_key,
+)
 
 HUMAN_AUTOSOMES = 22
+MOST_VARIANTS = 500_000_000
+BYTES_PER_VARIANT = 60  # Beside its line of text.
+SAMPLED_BYTES = 1 << 20
 
 
 def read_bim(path: Path, autosomes: int | None) -> Variants:
+    _check_size(path)
     data = _read_with_final_newline(path)
     most = data.size // 10 + 1  # Untouched pages cost nothing, so there is no need to count lines.
-    spans, positions = np.empty((6, most), np.int64), np.empty(most, np.int64)
+    spans, positions = np.empty((2, most), np.int64), np.empty(most, np.int64)
     runs = np.empty((most, 3), np.int64)
     count, run_count, bad, width = split_bim(data, spans, positions, runs, np.empty(12, np.int64))
     if bad >= 0:
@@ -31,8 +42,9 @@ def read_bim(path: Path, autosomes: int | None) -> Variants:
     if count == 0:
         raise DataError(f"{path} lists no variants.")
     spans, positions, runs = spans[:, :count], positions[:count], runs[:run_count]
-    for k in np.flatnonzero(positions == NOT_PLAIN_DIGITS):
-        text = data[spans[1, k] : spans[2, k]].tobytes().split()[-1].decode(errors="replace")
+    unusual = np.flatnonzero(positions == NOT_PLAIN_DIGITS)
+    texts = LateColumn(Text(data, *spans), 3).take(unusual).tolist() if unusual.size else []
+    for k, text in zip(unusual, texts):
         position = parse_position(text)
         if position is None:
             line = _line_at(data, spans[0, k])
@@ -47,10 +59,24 @@ def read_bim(path: Path, autosomes: int | None) -> Variants:
     if (np.diff(contig_of_run) < 0).any() or (same_contig & (positions[1:] < positions[:-1])).any():
         file_index = np.lexsort((positions, contig))
         contig, positions, spans = contig[file_index], positions[file_index], spans[:, file_index]
-    ids, a1, a2 = (Text(data, *map(np.ascontiguousarray, spans[k : k + 2])) for k in (0, 2, 4))
+    ids = Text(data, *map(np.ascontiguousarray, spans))
+    a1, a2 = LateColumn(ids, 2), LateColumn(ids, 1)
     return _with_unique_ids(
         Variants(contigs, autosomes, contig, positions, ids, ids, a1, a2, file_index)
     )
+
+
+def _check_size(path: Path) -> None:
+    """Judge a large file by its first lines, so that refusing it takes no time or memory."""
+    size = path.stat().st_size
+    if size <= SAMPLED_BYTES:
+        return
+    with open(path, "rb") as file:
+        variants = len(file.read(SAMPLED_BYTES).splitlines()) * size // SAMPLED_BYTES
+    remedy = "make a smaller fileset with plink --extract or --chr"
+    if variants > MOST_VARIANTS:
+        raise DataError(f"{path} is past the limit of {MOST_VARIANTS:,} variants: {remedy}.")
+    resources.require_memory(size + BYTES_PER_VARIANT * variants, f"reading {path}", remedy)
 
 
 def _read_with_final_newline(path: Path) -> NDArray[np.uint8]:

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from epiblock.kernels.bim import find_from_end
 from epiblock.kernels.planes import Indices
 from epiblock.output.columns import Column, Text, join
 
@@ -28,6 +30,23 @@ def chromosome_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class LateColumn:
+    """A column of the .bim that is found only on the lines asked for, which most jobs make few."""
+
+    ids: Text  # Spans of the whole file's text.
+    from_end: int
+
+    def take(self, indices: Indices | slice) -> Text:
+        inside = np.ascontiguousarray(self.ids.ends[indices])
+        starts, ends = np.empty_like(inside), np.empty_like(inside)
+        find_from_end(self.ids.buffer, inside, self.from_end, starts, ends)
+        return Text(self.ids.buffer, starts, ends)
+
+    def __getitem__(self, index: int | np.integer[Any]) -> str:
+        return self.take(np.array([index]))[0]
+
+
+@dataclass(frozen=True)
 class Variants:
     """Every variant of the .bim. Everywhere else, a variant is an index into this table."""
 
@@ -37,8 +56,8 @@ class Variants:
     bp: NDArray[np.int64]  # Ascending within a contig; 0 is unknown.
     ids: Text  # Unique.
     bim_ids: Text  # As in the file: may be `.` or repeated.
-    a1: Text
-    a2: Text
+    a1: Text | LateColumn
+    a2: Text | LateColumn
     file_index: Indices
 
     def __len__(self) -> int:
