@@ -3,10 +3,13 @@
 from itertools import combinations
 
 import epitag_reference as reference
+import numba
 import numpy as np
 import pytest
 from support import random_genotypes
 
+from epiblock.kernels.pair_nmi import ROUGH_ERROR, rough_n_log_n
+from epiblock.kernels.simd import load, splat, store
 from epiblock.methods.epitag import Rules, graph, jobs, tag_pairs, tiles
 from epiblock.methods.epitag.jobs import Cut, Jobs
 from epiblock.methods.epitag.search import Search
@@ -103,3 +106,33 @@ def test_tag_pairs_of_rows_in_a_large_population(missing):
     np.testing.assert_array_equal(found.pairs, mapped[:, :2])
     np.testing.assert_array_equal(found.tags[found.tag_of], mapped[:, 2:4])
     np.testing.assert_allclose(found.nmi, mapped[:, 4], rtol=0, atol=1e-9)
+
+
+def test_parts_have_equal_pairs_however_uneven_the_ranges():
+    members = np.split(np.arange(3000), [5, 1500, 1503, 1600, 2900])
+    for plan in (Jobs.of(members, None), Jobs.of(members, [(1, 1), (0, 2), (4, 1)])):
+        loads = []
+        for part in range(1, 21):
+            pairs = 0
+            for band in plan.bands(*plan.part(part, 20, whole_jobs=False)):
+                for a, b in zip(*plan.ranges(band.start, band.stop)):
+                    rows = members[a][(members[a] >= band.low) & (members[a] < band.high)]
+                    pairs += (
+                        (members[b][-1] - rows).sum() if a == b else rows.size * members[b].size
+                    )
+            loads.append(pairs)
+        assert sum(loads) == plan.count_pairs(0, len(plan))
+        assert max(loads) < 1.05 * min(loads)
+
+
+def test_rough_logarithm_keeps_within_its_stated_error():
+    @numba.njit
+    def rough(counts, out):
+        for at in range(0, counts.size, 16):
+            store(out, at, rough_n_log_n(load(counts, at, 16), splat(np.float32(0), 16)))
+
+    counts = np.arange(1 << 22, dtype=np.int32)
+    found = np.empty(counts.size, np.float32)
+    rough(counts, found)
+    exact = counts * np.log2(np.maximum(counts, 1))
+    assert (abs(found - exact) <= 0.7 * ROUGH_ERROR * counts).all()

@@ -3,10 +3,10 @@
     cover = greedy_cover(Graph(starts, neighbours, weights))              # Carlson's bins.
     cover = refine(graph, greedy_cover(graph, any_item=True).tags)        # Fewer tags.
 
-Time is linear in the edges, but for the heap and for tags that tie.
+Time is linear in the edges, but for items that tie on their gain.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,7 @@ Weights = NDArray[np.float64]
 UNTAGGED = -1
 # Weights are compared in these steps, so that rounding noise decides no tie.
 _STEPS = 1e9
-# A heap key is (items gained, mean weight); the mean is only worked out once it can matter.
-_MEAN_BITS = 30
-_UNKNOWN_MEAN = (1 << _MEAN_BITS) - 1
+_ITEM_BITS = (1 << 32) - 1
 
 
 class Graph(NamedTuple):
@@ -60,7 +58,7 @@ def greedy_cover(
     """
     items = graph.starts.size - 1
     cover = Cover(np.empty(items, np.int64), np.full(items, UNTAGGED), np.full(items, np.nan))
-    chosen = choose_tags(
+    chosen = _choose_tags(
         graph,
         np.ones(items, np.int64) if copies is None else copies,
         np.empty(0, np.int64) if forced is None else forced,
@@ -80,12 +78,12 @@ def refine(graph: Graph, tags: Indices, *, keep: int = 0) -> Cover:
     """
     items = graph.starts.size - 1
     cover = Cover(np.array(tags, np.int64), np.empty(items, np.int64), np.empty(items))
-    left = refine_tags(graph, cover.tags.size, keep, cover)
+    left = _refine_tags(graph, cover.tags.size, keep, cover)
     return cover._replace(tags=cover.tags[:left])
 
 
 @kernel
-def choose_tags(
+def _choose_tags(
     graph: Graph,
     copies: Indices,
     forced: Indices,
@@ -94,9 +92,9 @@ def choose_tags(
     cover: Cover,
     scratch: Indices,
 ) -> int:
-    """`greedy_cover` for kernels: fill a cover that is all `UNTAGGED`, and count its tags."""
+    """Fill a cover that is all `UNTAGGED`, and count its tags."""
     items = graph.starts.size - 1
-    gains, keys, heap = scratch[0], scratch[1], scratch[2]
+    gains, behind, heap = scratch[0], scratch[1], scratch[2]
     for item in range(items):
         gain = copies[item]
         for edge in range(graph.starts[item], graph.starts[item + 1]):
@@ -108,30 +106,39 @@ def choose_tags(
             _take(graph, copies, tag, cover, gains)
             cover.tags[chosen] = tag
             chosen += 1
+    # Gains only fall. Items wait in a list for the gain that they last had, and those that still
+    # have the highest are taken from a heap: a mean changes only with its gain.
+    highest = 0
+    for item in range(items):
+        highest = max(highest, gains[item])
+    waiting = np.empty(highest + 1, np.int64)
     for tagged_too in range(1 if any_item else 0, 2):
-        size = 0
+        for gain in range(highest + 1):
+            waiting[gain] = -1
         for item in range(items):
-            if gains[item] and not forbidden[item]:
-                keys[size], heap[size] = gains[item] << _MEAN_BITS | _UNKNOWN_MEAN, item
-                size += 1
-        for at in range(size // 2 - 1, -1, -1):
-            _sink(keys, heap, at, size)
-        # Gains only fall, and a mean changes only with its gain, so a stale key is too high.
-        while size:
-            item, gain = heap[0], gains[heap[0]]
-            if gain == 0 or not (tagged_too or cover.tag_of[item] == UNTAGGED):
-                size -= 1
-                keys[0], heap[0] = keys[size], heap[size]
-            elif keys[0] >> _MEAN_BITS != gain:
-                keys[0] = gain << _MEAN_BITS | _UNKNOWN_MEAN
-            elif keys[0] & _UNKNOWN_MEAN == _UNKNOWN_MEAN:
-                total = _untagged_weight(graph, copies, item, cover.tag_of)
-                keys[0] = gain << _MEAN_BITS | _in_steps(total / gain)
-            else:
-                _take(graph, copies, item, cover, gains)
-                cover.tags[chosen] = item
-                chosen += 1
-            _sink(keys, heap, np.int64(0), size)
+            if not forbidden[item]:
+                behind[item], waiting[gains[item]] = waiting[gains[item]], item
+        for gain in range(highest, 0, -1):
+            size, following = 0, waiting[gain]
+            while following >= 0:
+                item, following = following, behind[following]
+                if gains[item] < gain:
+                    behind[item], waiting[gains[item]] = waiting[gains[item]], item
+                elif tagged_too or cover.tag_of[item] == UNTAGGED:
+                    mean = _untagged_weight(graph, copies, item, cover.tag_of) / gain
+                    heap[size] = _in_steps(mean) << 32 | (_ITEM_BITS - item)
+                    size += 1
+            for at in range(size // 2 - 1, -1, -1):
+                _sink(heap, at, heap[at], size)
+            while size:
+                item, size = _ITEM_BITS - (heap[0] & _ITEM_BITS), size - 1
+                _sink(heap, 0, heap[size], size)
+                if gains[item] < gain:
+                    behind[item], waiting[gains[item]] = waiting[gains[item]], item
+                elif tagged_too or cover.tag_of[item] == UNTAGGED:
+                    _take(graph, copies, item, cover, gains)
+                    cover.tags[chosen] = item
+                    chosen += 1
     return chosen
 
 
@@ -140,21 +147,16 @@ def _in_steps(weight: float) -> int:
     return int(weight * _STEPS + 0.5)
 
 
-@helper
-def _sink(keys: Indices, heap: Indices, at: Any, size: int) -> None:
-    key, item = keys[at], heap[at]
+@inline
+def _sink(heap: Indices, at: int, key: int, size: int) -> None:
+    """Place `key` at or below `at`."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and (
-            keys[child + 1] > keys[child]
-            or (keys[child + 1] == keys[child] and heap[child + 1] < heap[child])
-        ):
-            child += 1
-        if key > keys[child] or (key == keys[child] and item < heap[child]):
+        child += heap[np.uint64(min(child + 1, size - 1))] > heap[np.uint64(child)]
+        if key > heap[np.uint64(child)]:
             break
-        keys[at], heap[at] = keys[child], heap[child]
-        at = child
-    keys[at], heap[at] = key, item
+        heap[np.uint64(at)], at = heap[np.uint64(child)], child
+    heap[at] = key
 
 
 @inline
@@ -182,8 +184,8 @@ def _take(graph: Graph, copies: Indices, tag: int, cover: Cover, gains: Indices)
 
 
 @kernel
-def refine_tags(graph: Graph, chosen: int, keep: int, cover: Cover) -> int:
-    """`refine` for kernels: rework a cover from its first `chosen` tags, and count those left."""
+def _refine_tags(graph: Graph, chosen: int, keep: int, cover: Cover) -> int:
+    """Rework a cover from its first `chosen` tags, and count those left."""
     items, tags = graph.starts.size - 1, cover.tags
     reach = cover.tag_of  # For now, how many tags reach each item.
     for item in range(items):

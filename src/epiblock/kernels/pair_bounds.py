@@ -6,15 +6,24 @@ left out, and leaving out m of n takes at most m (1 + log(k n / m)) from one of 
 the bound true where calls are missing.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from epiblock.kernels.pair_nmi import STATES, Calls, LinkPanel, Links, add_n_log_n, count_variant
+from epiblock.kernels.pair_nmi import (
+    ROUGH_ERROR,
+    STATES,
+    Calls,
+    LinkPanel,
+    Links,
+    count_variant,
+    rough_n_log_n,
+)
 from epiblock.kernels.panel import WIDTH
 from epiblock.kernels.planes import Counts, Indices, count_pair
-from epiblock.kernels.simd import load, store
+from epiblock.kernels.simd import load, splat, store
 from epiblock.runtime.jit import helper, kernel
 
 Singles = NDArray[np.float32]
@@ -59,19 +68,20 @@ def extend_reach(
 
     `given` is scratch of shape (WIDTH, variants).
     """
-    lanes, sums, called = pairs.first.size, room.sums, room.scratch[1]
+    lanes, zero, bounds = pairs.first.size, splat(np.float32(0), 16), np.empty(16, np.float32)
     for place, variant in enumerate(pairs.variants):
         count_variant(calls, variant, room)
-        for lane in range(lanes):
-            sums[0, lane] = sums[1, lane] = 0
-        for at in range(0, STATES * WIDTH, 16):
-            some = load(room.by_code[0], at, 16) + load(room.by_code[1], at, 16)
-            store(called, at, some + load(room.by_code[2], at, 16))
-        add_n_log_n(calls.n_log_n, called, lanes, sums[0])
-        for code in range(3):
-            add_n_log_n(calls.n_log_n, room.by_code[code], lanes, sums[1])
-        for lane in range(lanes):
-            given[lane, place] = (sums[0, lane] - sums[1, lane]) / calls.scale
+        for at in range(0, lanes, 16):
+            pair, triple = zero, zero
+            for state in range(STATES):
+                called = splat(np.int32(0), 16)
+                for code in range(3):
+                    cells = load(room.by_code, (code * STATES + state) * WIDTH + at, 16)
+                    called, triple = called + cells, rough_n_log_n(cells, triple)
+                pair = rough_n_log_n(called, pair)
+            store(bounds, 0, (pair - triple - 2 * ROUGH_ERROR * calls.n_log_n.size) * math.log(2))
+            for lane in range(16):
+                given[at + lane, place] = bounds[lane]
     for lane in range(lanes):
         a, b = pairs.first[lane], pairs.second[lane] - screen.offset
         _reach_of_pair(screen, a, b, given[lane], reach[a])

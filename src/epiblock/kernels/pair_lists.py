@@ -18,8 +18,8 @@ class Claims(NamedTuple):
     starts: Indices  # Variant v is in `ranges[starts[v] : starts[v + 1]]`.
     ranges: Indices
     offsets: Indices  # With no `keys`, ranges a < b have the place `offsets[a] + b - a - 1`.
-    count: int  # Of ranges.
-    keys: Indices  # a x `count` + b; ascending.
+    range_count: int
+    keys: Indices  # a x `range_count` + b; ascending.
     claims: Indices
 
 
@@ -40,7 +40,7 @@ def first_claims(table: Claims, first: Indices, second: Indices, out: Indices) -
 def _claim(table: Claims, a: int, b: int) -> int:
     if not table.keys.size:
         return -1 if a == b else 2 * (table.offsets[min(a, b)] + abs(a - b) - 1) + (a > b)
-    key, low, high = a * table.count + b, 0, table.keys.size - 1
+    key, low, high = a * table.range_count + b, 0, table.keys.size - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if table.keys[middle] < key else (low, middle)

@@ -5,23 +5,35 @@ The 81-cell table is turned about: it crosses the *link* (A, C) with the link (B
 plane. A is counted against the panel once; each C then only needs the samples where it departs
 from A, which in high LD are few.
 
-Entropies are not divided by the number of samples, and are sums from a table of n log n in fixed
-point. Such sums are exact, so equal tables give equal NMI, in whatever order their cells come.
+Entropies are not divided by the number of samples. Rough ones, with a known error, dismiss most
+lanes. The others get sums from a table of n log n in fixed point. Those are exact, so equal tables
+give equal NMI, in whatever order their cells come.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from epiblock.kernels.panel import WIDTH, Panel, aligned_zeros, list_members, new_panel, tally
-from epiblock.kernels.planes import MISSING, Counts, Indices, Words, count_pair
+from epiblock.kernels.planes import MISSING, Counts, Indices, Words, count_pair, first_bits
 from epiblock.kernels.proxies import Edges
-from epiblock.kernels.simd import load, splat, store, sum_lanes, trailing_zeros
+from epiblock.kernels.simd import (
+    convert,
+    fma,
+    load,
+    reinterpret,
+    splat,
+    store,
+    sum_lanes,
+    trailing_zeros,
+)
 from epiblock.runtime.jit import helper, inline, kernel
 
 STATES = 9
+_LEFT, _RIGHT, _SAMPLES = 81, 90, 99
+# The cubic is within 0.00064 bits; the rest covers float32's rounding, in sums too.
+ROUGH_ERROR = 0.001
 # The most words whose samples `tally` can count at once.
 _CHUNK_WORDS = 63
 # Adding this rounds an NMI to a multiple of 2^-34, and sums of those are exact in any order.
@@ -44,9 +56,9 @@ class LinkPanel(NamedTuple):
     panel: Panel  # Plane 3b + d marks the links with codes b and d at their two ends.
     totals: Counts
     by_code: Counts  # Three tables: the samples with each code at one variant.
-    scratch: Counts  # Four tables.
-    sums: Indices  # (4, WIDTH).
-    nmi: NDArray[np.float64]
+    departures: Counts  # Nine tables: up to three classes of a link for each code at A.
+    plan: Indices  # For each code at A: how many classes, the code at C left out, and theirs.
+    block: Counts  # For 16 lanes: the cells, the two pairs' tables, and the samples.
     pair: Counts
 
 
@@ -76,9 +88,9 @@ def new_link_panel(group_words: Indices) -> LinkPanel:
         panel,
         aligned_zeros((STATES, WIDTH), np.int32),
         aligned_zeros((3, STATES, WIDTH), np.int32),
-        aligned_zeros((4, STATES, WIDTH), np.int32),
-        aligned_zeros((4, WIDTH), np.int64),
-        aligned_zeros((WIDTH,), np.float64),
+        aligned_zeros((9, STATES, WIDTH), np.int32),
+        np.zeros((3, 5), np.int64),
+        aligned_zeros((_SAMPLES + 1, 16), np.int32),
         np.zeros((1, 3, 3), np.int32),
     )
 
@@ -138,19 +150,21 @@ def compare_links(
                 count_variant(calls, rows.variants[a], room)
         if not wanted:
             continue
-        _link_nmi(calls, rows.variants[a], rows.variants[c], lanes, room)
+        _count_departures(calls, rows.variants[a], rows.variants[c], room)
         from_a, from_c = nodes[a], nodes[c]
-        for at in range(0, lanes, 64):
-            passed = load(room.nmi, at, 64) >= least
+        for at in range(0, lanes, 16):
+            used, passed = _fill_block(room, at, least)
+            passed &= first_bits(lanes - at)
             while passed:
-                lane = np.uint64(at + trailing_zeros(passed))
+                lane = trailing_zeros(passed)
                 passed &= passed - np.uint64(1)
-                if lane < np.uint64(lanes):
-                    b, d = np.uint64(columns.first[lane]), np.uint64(columns.second[lane])
-                    one, other, end = from_a[b], from_c[d], np.uint64(found)
+                b, d = columns.first[np.uint64(at + lane)], columns.second[np.uint64(at + lane)]
+                one, other, end = from_a[np.uint64(b)], from_c[np.uint64(d)], np.uint64(found)
+                if (one | other) >= 0 and one != other and (a != c or b < d):
+                    nmi = _exact_nmi(calls.n_log_n, room.block, used, lane)
                     edges.earlier[end], edges.later[end] = one, other
-                    edges.r2[end] = min(room.nmi[lane], 1.0) + _ROUNDER - _ROUNDER
-                    found += ((one | other) >= 0) & (one != other) & ((a != c) | (b < d))
+                    edges.r2[end] = min(nmi, 1.0) + _ROUNDER - _ROUNDER
+                    found += nmi >= least
     return found
 
 
@@ -163,7 +177,7 @@ def count_variant(calls: Calls, variant: int, room: LinkPanel) -> None:
     whole, rest = room.totals, room.by_code[skipped]
     for code in range(4 if counts[MISSING] else 3):
         if code != skipped:
-            cells = room.by_code[code] if code < MISSING else room.scratch[0]
+            cells = room.by_code[code] if code < MISSING else room.departures[0]
             _count_class(calls.planes[variant], code, calls.planes[variant], code, room, cells)
             _subtract(whole, cells, rest)
             whole = rest
@@ -196,77 +210,97 @@ def _subtract(whole: Counts, part: Counts, rest: Counts) -> None:
 
 
 @helper
-def _link_nmi(calls: Calls, first: int, second: int, lanes: int, room: LinkPanel) -> None:
-    """Fill `room.nmi` for a link whose first end is in `room.by_code`."""
-    one, other = calls.planes[first], calls.planes[second]
-    cells, rest, pairs = room.scratch[0], room.scratch[1], room.scratch[2:]
-    sums, sizes = room.sums, room.pair
-    for at in range(0, 2 * STATES * WIDTH, 16):
-        store(pairs, at, splat(np.int32(0), 16))
-    for at in range(0, 3 * WIDTH, 8):
-        store(sums, at, splat(np.int64(0), 8))
+def _count_departures(calls: Calls, first: int, second: int, room: LinkPanel) -> None:
+    """Count each class of a link but the largest for each code at its first end; see `plan`."""
+    one, other, sizes, plan = calls.planes[first], calls.planes[second], room.pair, room.plan
     count_pair(calls.planes, calls.margins, calls.group_words, first, second, sizes)
     for a in range(3):
-        skipped, uncalled = 0, calls.margins[first, 0, a]
+        skipped, uncalled, listed = 0, calls.margins[first, 0, a], 0
         for c in range(3):
             skipped = c if sizes[0, a, c] > sizes[0, a, skipped] else skipped
             uncalled -= sizes[0, a, c]
-        whole = room.by_code[a]
         for c in range(4):
             if c != skipped and (sizes[0, a, c] if c < MISSING else uncalled):
-                _count_class(one, a, other, c, room, cells)
-                _subtract(whole, cells, rest)
-                whole = rest
-                if c < MISSING:
-                    _add_class(calls.n_log_n, cells, a, c, lanes, pairs, sums)
-        if sizes[0, a, skipped]:
-            _add_class(calls.n_log_n, whole, a, skipped, lanes, pairs, sums)
-    add_n_log_n(calls.n_log_n, pairs[0], lanes, sums[1])
-    add_n_log_n(calls.n_log_n, pairs[1], lanes, sums[2])
-    for at in range(0, lanes, 16):
-        samples = load(pairs, at, 16)
-        for state in range(1, STATES):
-            samples += load(pairs, state * WIDTH + at, 16)
-        store(cells, at, samples)
-    for lane in range(lanes):
-        sums[3, lane] = calls.n_log_n[np.uint32(cells[0, lane])]
-    for lane in range(lanes):
-        joint, left = sums[3, lane] - sums[0, lane], sums[3, lane] - sums[1, lane]
-        right = sums[3, lane] - sums[2, lane]
-        # NaN, and so no edge, where either pair is constant.
-        room.nmi[lane] = (left + right - joint) / math.sqrt(float(left) * float(right))
+                _count_class(one, a, other, c, room, room.departures[3 * a + listed])
+                plan[a, 2 + listed] = c
+                listed += 1
+        plan[a, 0], plan[a, 1] = listed, skipped
 
 
 @inline
-def _add_to(table: Counts, at: int, counts: Any) -> None:
-    store(table, at, load(table, at, 16) + counts)
+def rough_n_log_n(counts: Any, total: Any) -> Any:
+    """Add n log2 n to a float32 total, with an error under `ROUGH_ERROR` x n."""
+    n = convert(counts, np.float32)
+    bits = reinterpret(n, np.int32)
+    mantissa = reinterpret(bits & 0x7FFFFF | 0x3F800000, np.float32)
+    # Read as an integer, a float is its logarithm but for a cubic in its mantissa.
+    cubic = fma(fma(mantissa * 0.15825 - 1.05188, mantissa, 2.04789), mantissa, -128.153623)
+    return fma(fma(convert(bits, np.float32), 2.0**-23, cubic), n, total)
 
 
-@helper
-def _add_class(
-    n_log_n: Indices, cells: Counts, a: int, c: int, lanes: int, pairs: Counts, sums: Indices
-) -> None:
-    """Add a class of the row link to the joint entropy, and to the tables of the two pairs."""
-    add_n_log_n(n_log_n, cells, lanes, sums[0])
-    for at in range(0, lanes, 16):
-        for k in range(3):
-            with_b = load(cells, 3 * k * WIDTH + at, 16) + load(cells, (3 * k + 1) * WIDTH + at, 16)
-            _add_to(
-                pairs, (3 * a + k) * WIDTH + at, with_b + load(cells, (3 * k + 2) * WIDTH + at, 16)
-            )
-            with_d = load(cells, k * WIDTH + at, 16) + load(cells, (3 + k) * WIDTH + at, 16)
-            _add_to(
-                pairs,
-                (STATES + 3 * c + k) * WIDTH + at,
-                with_d + load(cells, (6 + k) * WIDTH + at, 16),
-            )
+@inline
+def _keep(block: Counts, used: int, row: int, column: int, cells: Any, total: Any) -> Any:
+    """Add three cells, one for each code at D, to `block` and to a rough sum."""
+    left = (_LEFT + row) * 16
+    store(block, left, load(block, left, 16) + cells[0] + cells[1] + cells[2])
+    for d in range(3):
+        right = (_RIGHT + column + d) * 16
+        store(block, right, load(block, right, 16) + cells[d])
+        store(block, (used + d) * 16, cells[d])
+    return total + rough_n_log_n(
+        cells[0], rough_n_log_n(cells[1], rough_n_log_n(cells[2], splat(np.float32(0), 16)))
+    )
 
 
-@helper
-def add_n_log_n(n_log_n: Indices, cells: Counts, lanes: int, out: Indices) -> None:
-    """Add the sum of n log n over each lane's nine cells."""
-    for lane in range(lanes):
-        total = out[lane]
-        for state in range(STATES):
-            total += n_log_n[np.uint32(sum_lanes(load(cells, state * WIDTH + lane, 1)))]
-        out[lane] = total
+@inline
+def _three(table: Counts, at: int) -> Any:
+    return load(table, at, 16), load(table, at + WIDTH, 16), load(table, at + 2 * WIDTH, 16)
+
+
+@inline
+def _fill_block(room: LinkPanel, at: int, least: float) -> tuple[int, np.uint64]:
+    """Put 16 lanes' tables in `room.block`. Return the cells used, and the lanes that may pass."""
+    block, plan, zero = room.block, room.plan, splat(np.float32(0), 16)
+    for row in range(_LEFT, _RIGHT + STATES):
+        store(block, row * 16, splat(np.int32(0), 16))
+    used, joint = 0, zero
+    for a in range(3):
+        for b in range(3):
+            rest = _three(room.by_code, (a * STATES + 3 * b) * WIDTH + at)
+            for k in range(plan[a, 0]):
+                cells = _three(room.departures, ((3 * a + k) * STATES + 3 * b) * WIDTH + at)
+                rest = rest[0] - cells[0], rest[1] - cells[1], rest[2] - cells[2]
+                if plan[a, 2 + k] < MISSING:
+                    joint = _keep(block, used, 3 * a + b, 3 * plan[a, 2 + k], cells, joint)
+                    used += 3
+            joint = _keep(block, used, 3 * a + b, 3 * plan[a, 1], rest, joint)
+            used += 3
+    left, right, samples = zero, zero, splat(np.int32(0), 16)
+    for state in range(STATES):
+        samples += load(block, (_LEFT + state) * 16, 16)
+        left = rough_n_log_n(load(block, (_LEFT + state) * 16, 16), left)
+        right = rough_n_log_n(load(block, (_RIGHT + state) * 16, 16), right)
+    store(block, _SAMPLES * 16, samples)
+    whole, error = rough_n_log_n(samples, zero), convert(samples, np.float32) * (2 * ROUGH_ERROR)
+    shared = whole - left - right + joint + error + error
+    product = max(whole - left - error, zero) * max(whole - right - error, zero)
+    return used, shared * shared >= product * (least * least)
+
+
+@inline
+def _exact_nmi(n_log_n: Indices, block: Counts, used: int, lane: int) -> float:
+    """NaN, and so no edge, where either pair is constant."""
+    joint = left = right = n_log_n[np.uint32(block[_SAMPLES, lane])]
+    for cell in range(0, used, STATES):
+        joint -= _nine(n_log_n, block, cell, lane)
+    left -= _nine(n_log_n, block, _LEFT, lane)
+    right -= _nine(n_log_n, block, _RIGHT, lane)
+    return (left + right - joint) / math.sqrt(float(left) * float(right))
+
+
+@inline
+def _nine(n_log_n: Indices, block: Counts, first: int, lane: int) -> int:
+    total = 0
+    for cell in range(STATES):
+        total += n_log_n[np.uint32(sum_lanes(load(block, (first + cell) * 16 + lane, 1)))]
+    return total

@@ -32,6 +32,7 @@ SMALLER_JOB = "take smaller regions, a --maf, or a higher --tau or --min-r2 (--p
 # most this share of the comparisons that they might spare.
 BOUNDS_SHARE = 0.25
 _ROWS_PER_TASK = 1024
+_FIRST_EDGES = 1 << 24
 
 _thread = threading.local()
 
@@ -63,18 +64,16 @@ def nmi_graph(calls: Calls, grid: Grid, tau: float) -> Graph:
         columns = _pick(columns, np.argsort(~upwards, kind="stable"))
         reach = np.where(rows.first < rows.second, len(upwards), upwards.sum())
 
-    parts, found = [], 0
+    # Pages that are never written cost nothing.
+    edges, found = _new_edges(min(int(reach.sum()), _FIRST_EDGES)), 0
     for part in _compare(calls, rows, reach, columns, grid.nodes, tau):
-        parts.append(part)
-        found += len(part.r2)
+        start, found = found, found + len(part.r2)
         job = f"a cluster of {found:,} or more similarities between pairs"
         resources.require_memory(found * BYTES_PER_EDGE, job, SMALLER_JOB)
-    edges, items = _new_edges(found), int(grid.nodes.max()) + 1
-    while parts:
-        part = parts.pop()
-        found -= len(part.r2)
-        for whole, column in zip(edges, part):
-            whole[found : found + len(column)] = column
+        if found > len(edges.r2):
+            edges = _put(_front(edges, start), _new_edges(2 * found), 0)
+        _put(part, edges, start)
+    edges, items = _front(edges, found), int(grid.nodes.max()) + 1
     ends = 2 * len(edges.r2)
     graph = Graph(np.zeros(items + 1, np.int64), np.empty(ends, np.int32), np.empty(ends))
     move_to_graph(edges, 0, np.ones(items, np.bool_), graph)
@@ -97,6 +96,16 @@ def _pick(links: Links, which: np.ndarray | slice) -> Links:
 
 def _new_edges(size: int) -> Edges:
     return Edges(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
+
+
+def _front(edges: Edges, size: int) -> Edges:
+    return Edges(edges.earlier[:size], edges.later[:size], edges.r2[:size])
+
+
+def _put(part: Edges, whole: Edges, start: int) -> Edges:
+    place = slice(start, start + len(part.r2))
+    whole.earlier[place], whole.later[place], whole.r2[place] = part
+    return whole
 
 
 def _load(calls: Calls, links: Links) -> LinkPanel:
@@ -129,7 +138,7 @@ def _compare(
         found = compare_links(
             calls, some_rows, left, some_columns, nodes, tau - ROUNDING, room, _thread.edges
         )
-        return Edges(*(column[:found].copy() for column in _thread.edges))
+        return _put(_front(_thread.edges, found), _new_edges(found), 0)
 
     return ordered_map(work, tasks())
 
@@ -143,7 +152,7 @@ def _entropies(calls: Calls, rows: Indices, columns: Indices) -> Singles:
 def _bounded(calls: Calls, grid: Grid, tau: float) -> tuple[Links, Indices]:
     """Put the closest column links first, and find how far down each row link must look."""
     rows, columns = grid.rows, grid.columns
-    square = all(map(np.array_equal, (*rows, grid.nodes), (*columns, grid.nodes.T)))
+    square = all(map(np.array_equal, rows, columns)) and np.array_equal(grid.nodes, grid.nodes.T)
     joint = _entropies(calls, columns.variants, columns.variants)
     low, high = np.minimum(columns.first, columns.second), np.maximum(columns.first, columns.second)
     # What a link lacks of the information that tau asks for. Any order would be correct.

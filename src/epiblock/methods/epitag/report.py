@@ -100,7 +100,7 @@ def _count_pairs(regions: Regions) -> int:
 
 def _write(table: TableWriter, rows: Rows, batch: Callable[[Rows], Batch]) -> None:
     def render(start: int) -> Text:
-        some = rows._make(column[start : start + _ROWS_PER_BATCH] for column in rows)
+        some = type(rows)._make(column[start : start + _ROWS_PER_BATCH] for column in rows)
         return table.render(batch(some))
 
     for lines in ordered_map(render, range(0, len(rows.job), _ROWS_PER_BATCH)):

@@ -227,8 +227,11 @@ class Search:
         node = node[kept]
         tag = cover.tag_of[node]
         mapped = MapRows(
-            *(values[kept] for values in pairs),
-            *(np.where(tag == UNTAGGED, UNTAGGED, values[tag]) for values in (first, second)),
+            pairs.job[kept],
+            pairs.first[kept],
+            pairs.second[kept],
+            np.where(tag == UNTAGGED, UNTAGGED, first[tag]),
+            np.where(tag == UNTAGGED, UNTAGGED, second[tag]),
             cover.weights[node],
             np.full(len(node), tile.problem.within),
         )

@@ -148,7 +148,7 @@ class Tile:
         shared = np.intersect1d(self.row_components, self.column_components).size > 0
         return Grid(rows, columns, nodes.of_cell, self.problem.within and shared)
 
-    def every_pair(self, nodes: Nodes) -> tuple[Pairs, Indices]:
+    def every_pair(self, nodes: Nodes) -> tuple[Pairs, Counts]:
         """The pairs of variants, twins and all, and the node of each."""
         sides, ends = self.problem.sides, []
         for slots in (self.rows, self.columns):
