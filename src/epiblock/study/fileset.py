@@ -1,7 +1,9 @@
 """A .bed with its .bim and .fam, checked against each other."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +29,49 @@ _VARIANT_MAJOR, _SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"
 
 @dataclass(frozen=True)
 class Samples:
-    """The columns of a .fam, as written there. A sample is an index into these lists."""
+    """The columns of a .fam, as written there. A sample is an index into these lists.
+
+    They are read on first use: they take 250 bytes a sample, and many commands need none.
+    """
 
     path: Path
-    lines: list[int]
-    fid: list[str]
-    iid: list[str]
-    sex: list[str]
-    phenotype: list[str]
+    size: int
 
     def __len__(self) -> int:
-        return len(self.iid)
+        return self.size
+
+    @cached_property
+    def _columns(self) -> tuple[list[int], list[str], list[str], list[str], list[str]]:
+        lines, fid, iid, sex, phenotype = [], [], [], [], []
+        for number, fields in fam_rows(self.path):
+            lines.append(number)
+            fid.append(fields[0])
+            iid.append(fields[1])
+            sex.append(fields[4])
+            phenotype.append(fields[5])
+        if len(lines) != self.size:
+            raise DataError(f"{self.path} changed while it was being read.")
+        return lines, fid, iid, sex, phenotype
+
+    @property
+    def lines(self) -> list[int]:
+        return self._columns[0]
+
+    @property
+    def fid(self) -> list[str]:
+        return self._columns[1]
+
+    @property
+    def iid(self) -> list[str]:
+        return self._columns[2]
+
+    @property
+    def sex(self) -> list[str]:
+        return self._columns[3]
+
+    @property
+    def phenotype(self) -> list[str]:
+        return self._columns[4]
 
 
 @dataclass(frozen=True)
@@ -81,8 +115,8 @@ def open_fileset(prefix: Path, autosomes: int | None = None) -> Fileset:
     return Fileset(bed_path, samples, variants, bed)
 
 
-def _read_fam(path: Path) -> Samples:
-    samples = Samples(path, [], [], [], [], [])
+def fam_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each sample's line number and fields."""
     width = 0
     for number, line in read_lines(path):
         # A no-break space is part of an ID, and a line with an extra field has shifted columns.
@@ -93,11 +127,11 @@ def _read_fam(path: Path) -> Samples:
                 f"{path}, line {number}: {log.count(len(fields), 'field')}, where a .fam has "
                 "FID, IID, father, mother, sex and phenotype."
             )
-        samples.lines.append(number)
-        samples.fid.append(fields[0])
-        samples.iid.append(fields[1])
-        samples.sex.append(fields[4])
-        samples.phenotype.append(fields[5])
+        yield number, fields
+
+
+def _read_fam(path: Path) -> Samples:
+    samples = Samples(path, sum(1 for _ in fam_rows(path)))
     if not samples:
         raise DataError(f"{path} lists no samples.")
     return samples
