@@ -42,8 +42,7 @@ epiblock power --bfile panel --ranges genes.txt --region1 ABCB1 --region2 CYP19A
 STRATEGIES = ("notag", "tagger", "epitag", "epitag-paper", "by-range", "panel")
 USUAL_BETAS, TARGET_BETA = "0,0.1,0.2,0.3,0.4,0.5,0.6", "0.6"
 MOST_SAMPLES = 1_000_000
-# By default a by-range P has this many attainable values at or below alpha.
-DRAWS_BELOW_ALPHA = 25
+LEAST_BY_RANGE_ALPHA = 1e-5
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,6 @@ class Compared:
     panel: Annotated[InputFile, file_option("Also rate this list of variants.")] = None
     tau: Annotated[float, share_option("Least NMI between a pair and its tag.")] = 0.75
     min_r2: Annotated[float, share_option("The floor on r2 of epitag.")] = 0.5
-    perm: Annotated[
-        int | None,
-        Option(
-            min=1, metavar="N", help=f"Draws for by-range. [default: {DRAWS_BELOW_ALPHA} / alpha]"
-        ),
-    ] = None
 
 
 @dataclass(frozen=True)
@@ -125,12 +118,9 @@ def power(
         raise UsageError(
             "--alpha must be from 1e-8 to below 1; --tau, --r2 and --target-power above 0."
         )
-    draws = compared.perm or math.ceil(DRAWS_BELOW_ALPHA / alpha - 1)
-    if (draws + 1) * alpha < 1:
-        raise UsageError(f"--perm {draws} is too few for a P of --alpha {alpha:g}.")
-    if "by-range" in names and not compared.perm and draws > 1_000_000:
+    if "by-range" in names and alpha < LEAST_BY_RANGE_ALPHA:
         raise UsageError(
-            f"by-range would need {draws:,} draws in each study at this --alpha. "
+            f"by-range cannot resample a P below {LEAST_BY_RANGE_ALPHA:g} in every study. "
             "Leave it out of --strategies."
         )
     if target is None:
@@ -158,9 +148,7 @@ def power(
     shard = shard_of(parallel, study, *inputs)
     if shard:
         shard.flags.pop("--penetrance", None)  # It may be a path, and its values are in the hash.
-    experiment = Experiment(
-        population, disease, pair, Analysis(test, not plain_p, alpha, draws), seed
-    )
+    experiment = Experiment(population, disease, pair, Analysis(test, not plain_p, alpha), seed)
     log.info(
         f"Drawing studies from {log.count(population.genotypes.shape[1], 'sample')}, "
         f"with {log.count(len(population.pairs), 'pair')} of variants."
@@ -206,7 +194,7 @@ def _choose_strategies(compared: Compared) -> list[str]:
     if "panel" in names and not compared.panel:
         raise UsageError("the strategy panel needs --panel FILE.")
     users: dict[str, tuple[str, ...]] = dict.fromkeys(field_names(TagRules), ("tagger",))
-    users |= {"tau": ("epitag", "epitag-paper"), "min_r2": ("epitag",), "perm": ("by-range",)}
+    users |= {"tau": ("epitag", "epitag-paper"), "min_r2": ("epitag",)}
     for flag, strategies in users.items():
         if set(names).isdisjoint(strategies):
             refuse_flags(f"without the strategy {strategies[0]}", flag)

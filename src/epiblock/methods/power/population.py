@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from epiblock.kernels.planes import Indices
+from epiblock.kernels.planes import MISSING, Indices
+from epiblock.kernels.sampling import VARIANTS_PER_WORD
 from epiblock.methods.simulate.design import REGIONS
 from epiblock.methods.simulate.network import Step
 from epiblock.methods.simulate.pairs import BP_BETWEEN_SNPS, draw_chunks, snp_names
@@ -61,6 +62,16 @@ class Population:
         packed = Packed.empty(variants, [samples])
         packed.fill(0, self.genotypes, [samples])
         return packed
+
+    @cached_property
+    def words(self) -> NDArray[np.uint32]:
+        """The genotypes as `gather_genotypes` takes them."""
+        variants, samples = self.genotypes.shape
+        words = np.zeros((-(-variants // VARIANTS_PER_WORD), samples), np.uint32)
+        for variant, counts in enumerate(self.genotypes):
+            row, place = divmod(variant, VARIANTS_PER_WORD)
+            words[row] |= np.minimum(counts.view(np.uint8), MISSING).astype(np.uint32) << 2 * place
+        return words
 
     @property
     def contig(self) -> Indices:

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from epiblock.kernels.fields import step_up
 from epiblock.kernels.planes import Indices
-from epiblock.methods.epistasis.resampling import Resampler
+from epiblock.kernels.sampling import VARIANTS_PER_WORD, gather_genotypes, pick_samples
 from epiblock.methods.epistasis.tester import LOG_P, Bound, Tester
+from epiblock.methods.power.by_range import Decider
 from epiblock.methods.power.population import Population
 from epiblock.methods.power.strategies import BY_RANGE, Strategy
 from epiblock.methods.simulate.disease import Disease, Floats, minor_codes
@@ -24,10 +25,11 @@ from epiblock.runtime import resources
 from epiblock.runtime.errors import DataError
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.coding import Coding
-from epiblock.study.genotypes import Packed, read_slices
+from epiblock.study.genotypes import Packed
 from epiblock.study.pairs import Tile
 
 GENOTYPES_PER_TASK, PAIRS_PER_TASK = 1 << 24, 1 << 16
+GENOTYPES_PER_GATHER = 1 << 19
 SORTED_SAMPLES_KEPT = 1 << 24
 
 
@@ -36,7 +38,6 @@ class Analysis:
     coding: Coding
     corrected: bool
     alpha: float
-    draws: int  # For by-range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,6 @@ class Experiment:
 
     def _draw(self, part: range, causal: Indices, betas: Floats, sizes: tuple[int, int]) -> Packed:
         """The genotypes of a study for each replicate and beta, one study after another."""
-        genotypes = self.population.genotypes
         counts = np.array([np.diff(self._sorted_by_cell(*pair)[1]) for pair in causal.tolist()])
         _, risks = self.disease.risks(counts.reshape(-1, 1, 4, 4), betas)
         risks = risks.reshape(len(part), len(betas), 1, 16)
@@ -125,7 +125,14 @@ class Experiment:
         shares = np.zeros((*weights.shape[:-1], 17))
         shares[..., 1:] = weights.cumsum(axis=-1)
         shares /= shares[..., -1:].copy()
-        packed, row = Packed.empty(len(part) * len(betas) * len(genotypes), sizes), 0
+        words, variants = self.population.words, len(self.population.members)
+        packed, row = Packed.empty(len(part) * len(betas) * variants, sizes), 0
+        samples, scratch = np.empty(sum(sizes), np.int32), np.empty(sum(sizes), np.uint32)
+        by_group = np.split(samples, sizes[:1])
+        height = VARIANTS_PER_WORD * max(
+            1, GENOTYPES_PER_GATHER // (VARIANTS_PER_WORD * sum(sizes))
+        )
+        gathered = np.empty((min(height, variants), sum(sizes)), np.int8)
         for replicate, pair, by_beta in zip(part, causal.tolist(), shares):
             order, starts = self._sorted_by_cell(*pair)
             groups = zip(("controls", "cases"), sizes)
@@ -133,14 +140,13 @@ class Experiment:
                 np.sort(stream(self.seed, group, replicate).random(n)) for group, n in groups
             ]
             for by_status in by_beta:
-                # Risk is constant within a cell, so the quantile function is piecewise linear.
-                places = np.concatenate(
-                    [np.interp(*both, starts) for both in zip(uniform, by_status)]
-                )
-                samples = order.take(places.astype(np.int64), mode="clip")
-                for rows in read_slices(len(genotypes), len(samples)):
-                    packed.fill(row + rows.start, genotypes[rows].take(samples, axis=1), sizes)
-                row += len(genotypes)
+                for cell_shares, numbers, out in zip(by_status, uniform, by_group):
+                    pick_samples(order, starts, cell_shares, numbers, out)
+                for top in range(0, variants, len(gathered)):
+                    rows = gathered[: variants - top]
+                    gather_genotypes(words[top // VARIANTS_PER_WORD :], samples, scratch, rows)
+                    packed.fill(row, rows, sizes)
+                    row += len(rows)
         return packed
 
 
@@ -183,11 +189,11 @@ class _Studies:
 
     def found_by_range(self, seeds: Sequence[Sequence[int]]) -> NDArray[np.bool_]:
         """Where the one P of the two regions is at most alpha."""
-        resampler, found = Resampler(self.bound), np.empty(len(seeds), np.bool_)
+        decider, found = Decider(self.bound, self.analysis.alpha), np.empty(len(seeds), np.bool_)
         for study, seed in enumerate(seeds):
             top = study * len(self.population.members)
             tiles = [
                 Tile(t.rows + top, t.columns + top, t.first_column) for t in self.population.tiles
             ]
-            found[study] = resampler.test(tiles, self.analysis.draws, seed).p <= self.analysis.alpha
+            found[study] = decider.rejects(tiles, seed)
         return found

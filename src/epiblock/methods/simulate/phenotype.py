@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress, islice
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +13,7 @@ from epiblock.methods.simulate.disease import EXPOSURES, Disease, Floats, minor_
 from epiblock.output.columns import Batch, Text
 from epiblock.runtime import log
 from epiblock.runtime.errors import DataError
+from epiblock.study.fileset import fam_rows
 from epiblock.study.genotypes import count_genotypes, is_polymorphic
 from epiblock.study.ranges import Ranges
 from epiblock.study.study import Study
@@ -20,7 +22,7 @@ from epiblock.study.variants import SEX_AND_MITOCHONDRIAL
 COLUMNS = ("FID", "IID", "PHENO")
 TRUTH_COLUMNS = ("CHR", "BP", "SNP", "ALLELE", "MAF", "BLOCK", "MODEL", "BETA", "INTERCEPT", "SEED")
 COMMON_MAF = 0.05
-ROWS_PER_BATCH = 1 << 15
+ROWS_PER_BATCH = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -140,14 +142,16 @@ def subsample(
 def status_rows(
     study: Study, is_case: NDArray[np.bool_], kept: NDArray[np.bool_]
 ) -> Iterator[Batch]:
-    fam = study.fileset.samples
-    for start in range(0, len(kept), ROWS_PER_BATCH):
-        places = start + np.flatnonzero(kept[start : start + ROWS_PER_BATCH])
-        samples = study.samples[places].tolist()
+    """IDs are streamed from the .fam, since holding them would take most of the memory."""
+    listed = np.zeros(len(study.fileset.samples), np.bool_)
+    listed[study.samples] = kept
+    rows, is_case = compress(fam_rows(study.fileset.samples.path), listed.tobytes()), is_case[kept]
+    for start in range(0, len(is_case), ROWS_PER_BATCH):
+        batch = [fields for _, fields in islice(rows, ROWS_PER_BATCH)]
         yield {
-            "FID": Text.of(map(fam.fid.__getitem__, samples)),
-            "IID": Text.of(map(fam.iid.__getitem__, samples)),
-            "PHENO": 1 + is_case[places],
+            "FID": Text.of(fields[0] for fields in batch),
+            "IID": Text.of(fields[1] for fields in batch),
+            "PHENO": 1 + is_case[start : start + ROWS_PER_BATCH],
         }
 
 
