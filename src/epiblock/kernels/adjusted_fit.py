@@ -36,7 +36,7 @@ from epiblock.kernels.normal_equations import (
 )
 from epiblock.kernels.pair_tables import has_code
 from epiblock.kernels.planes import Indices, Words
-from epiblock.kernels.simd import fma, sum_lanes, trailing_zeros, where
+from epiblock.kernels.simd import fma, gather, load, sum_lanes, trailing_zeros, where
 from epiblock.runtime.jit import helper, inline, kernel
 
 # Columns are multiplied four by four, so there is always a multiple of four of them.
@@ -101,6 +101,8 @@ def fit_with_covariates(
         null = _fit(model.design, model.null_columns, extra, data, work)
         for cell in range(CELLS):
             put(work.expected, cell, get(work.sums, cell) - get(work.residuals, cell))
+            if columns == CELLS:
+                _settle_cell(cell, data, work)
         put(work.results, STAT, zeros() + (null - _fit(model.design, columns, extra, data, work)))
         finish_status(model, extra, work, out[k:], 1)
 
@@ -136,15 +138,17 @@ def _sort(
             data.order[count] = padding
             count += 1
         data.starts[cell], data.starts[cell + 1] = begin // LANES, count // LANES
-        total = 0.0
-        for place in range(begin, count):
-            row, vector, lane = values[data.order[place]], place >> 3, place & 7
+        total = zeros()
+        for vector in range(begin // LANES, count // LANES):
+            chosen = load(data.order, vector * LANES, LANES)
+            rows = chosen * values.shape[1]
             for j in range(covariates):
-                data.columns[vector, j, lane] = row[j]
-            data.y[place], data.logits[place] = row[covariates], row[covariates + 1]
-            data.present[place] = data.order[place] != padding
-            total += row[covariates]
-        put(work.sums, cell, zeros() + total)
+                put(data.columns, vector * width + j, gather(values, rows + j))
+            put(data.y, vector, gather(values, rows + covariates))
+            put(data.logits, vector, gather(values, rows + covariates + 1))
+            put(data.present, vector, where(chosen < padding, zeros() + 1.0, 0.0))
+            total += get(data.y, vector)
+        put(work.sums, cell, zeros() + sum_lanes(total))
         for term in range(1, model.null_columns if samples.by_snp else 1):
             for at in range(begin // LANES * width, count // LANES * width, width):
                 for j in range(covariates):
@@ -152,21 +156,49 @@ def _sort(
                     put(data.columns, at + term * covariates + j, product)
 
 
+@inline
+def _derivatives(data: Sorted, vector: int) -> tuple[Any, Any]:
+    odds, y = exp(get(data.logits, vector)), get(data.y, vector)
+    control = get(data.present, vector) / (odds + 1.0)
+    return odds * control * control, (y - (1.0 - y) * odds) * control
+
+
+@helper
+def _settle_cell(cell: int, data: Sorted, work: Workspace) -> None:
+    """Start the saturated fit near its end, by fitting a cell's own level, which is cheap."""
+    start, stop = data.starts[cell], data.starts[cell + 1]
+    if work.sums[cell, 0] in (0.0, work.totals[cell, 0]):
+        # A cell of one status is fitted exactly in the limit, and then adds nothing.
+        for vector in range(start, stop):
+            put(data.present, vector, zeros())
+        return
+    for _ in range(8):
+        weights = residuals = zeros()
+        for vector in range(start, stop):
+            weight, residual = _derivatives(data, vector)
+            weights, residuals = weights + weight, residuals + residual
+        step = min(max(sum_lanes(residuals) / sum_lanes(weights), -1.5), 1.5)
+        for vector in range(start, stop):
+            put(data.logits, vector, get(data.logits, vector) + step)
+        if abs(step) < 0.1:
+            break
+
+
 @helper
 def _fit(design: Floats, columns: int, extra: int, data: Sorted, work: Workspace) -> float:
     """Run Newton's method from `data.logits`, and return the deviance, as the table fit does."""
     vectors, width, size = data.starts[CELLS], data.columns.shape[1], extra + columns
-    last = 0.0
+    last, gives_se = 0.0, columns == design.shape[1] < CELLS
     for _ in range(MOST_STEPS):
         for vector in range(vectors):
-            odds, y = exp(get(data.logits, vector)), get(data.y, vector)
-            control = get(data.present, vector) / (odds + 1.0)
-            put(data.weights, vector, odds * control * control)
-            put(data.residuals, vector, (y - (1.0 - y) * odds) * control)
+            weight, residual = _derivatives(data, vector)
+            put(data.weights, vector, weight)
+            put(data.residuals, vector, residual)
         _build_system(design, columns, extra, data, work)
         factor(work.system, size)
         solve(work.system, size, work.step)
-        if not explained(work.system, size, 0, size) > CONVERGED:
+        gain = explained(work.system, size, 0, size)
+        if not gain > CONVERGED:
             break
         towards = away = zeros()
         for cell in range(CELLS):
@@ -188,6 +220,10 @@ def _fit(design: Floats, columns: int, extra: int, data: Sorted, work: Workspace
         for vector in range(vectors):
             put(data.logits, vector, fma(get(data.moves, vector), length, get(data.logits, vector)))
         last += work.step[size - 1, 0] * length
+        # What a step leaves is about its gain times its largest move squared. Only SE needs more.
+        largest = max(towards, away)
+        if not gives_se and not gain * largest * largest > CONVERGED:
+            break
     put(work.results, BETA, get(work.step, size - 1) + last)
     put(work.results, SE, get(work.system, (size - 1) * (work.system.shape[1] + 1)))
 

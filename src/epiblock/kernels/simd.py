@@ -83,6 +83,22 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, indices: Any) -> Any:
+    """Read the elements at a vector of flat int64 indices."""
+    vector = Vector(array.dtype, indices.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        result = ir.Constant(context.get_value_type(vector), None)
+        for lane in map(_INT32, range(vector.lanes)):
+            element = builder.load(builder.gep(data, [builder.extract_element(args[1], lane)]))
+            result = builder.insert_element(result, element, lane)
+        return result
+
+    return vector(array, indices), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector's bytes, starting at a flat index."""
 
