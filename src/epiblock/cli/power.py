@@ -105,7 +105,9 @@ def power(
     test: TestOption = Coding.genotypic,
     plain_p: Annotated[bool, Option("--plain-p", help="No small-sample correction.")] = False,
     alpha: Annotated[float, share_option("The false discovery rate.")] = 0.05,
-    replicates: Annotated[int, Option(min=1, metavar="N", help="Studies for each beta.")] = 1000,
+    replicates: Annotated[
+        int, Option(min=1, max=10_000_000, metavar="N", help="Studies for each beta.")
+    ] = 1000,
     plot: Annotated[OutputFile, file_option("Draw the curves: .png, .pdf or .svg.")] = None,
     parallel: Parallel = None,
     seed: Seed = 1,

@@ -29,8 +29,9 @@ def pick_samples(
         first, size = starts[cell], starts[cell + 1] - starts[cell]
         low, high = shares[cell], shares[cell + 1]
         scale = size / (high - low)
-        while at < uniform.size and uniform[at] < high:
-            out[at] = order[first + min(int((uniform[at] - low) * scale), size - 1)]
+        while at < uniform.size and uniform[np.uint64(at)] < high:
+            place = first + min(int((uniform[np.uint64(at)] - low) * scale), size - 1)
+            out[np.uint64(at)] = order[np.uint64(place)]
             at += 1
 
 

@@ -28,9 +28,8 @@ from epiblock.study.coding import Coding
 from epiblock.study.genotypes import Packed
 from epiblock.study.pairs import Tile
 
-GENOTYPES_PER_TASK, PAIRS_PER_TASK = 1 << 24, 1 << 16
+BYTES_PER_TASK, PAIRS_PER_TASK = 1 << 25, 1 << 16
 GENOTYPES_PER_GATHER = 1 << 19
-SORTED_SAMPLES_KEPT = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -68,10 +67,15 @@ class Experiment:
             "lower --threads",
         )
         pairs = len(self.population.pairs) * len(betas)
-        step = max(1, min(GENOTYPES_PER_TASK // genotypes, PAIRS_PER_TASK // pairs))
+        sorted_bytes = 4 * self.population.genotypes.shape[1]
+        step = max(
+            1, min(BYTES_PER_TASK // (genotypes // 4 + sorted_bytes), PAIRS_PER_TASK // pairs)
+        )
 
-        def work(part: range) -> NDArray[np.bool_]:
-            causal = np.array([self._causal_pair(replicate) for replicate in part])
+        causal_of = self._causal_pairs(replicates.stop)
+
+        def work(part: list[int]) -> NDArray[np.bool_]:
+            causal = causal_of[part]
             bound = tester.bind(self._draw(part, causal, np.array(betas), sizes))
             pair_of_study = np.repeat(self.population.find(causal), len(betas))
             studies = _Studies(self.population, bound, self.analysis, pair_of_study)
@@ -83,37 +87,33 @@ class Experiment:
             return np.reshape(found, (len(strategies), len(part), len(betas)))
 
         totals = np.zeros((len(strategies), len(betas)), np.int64)
-        parts = (replicates[k : k + step] for k in range(0, len(replicates), step))
+        # Replicates with one causal pair go together, to share its sorted samples.
+        order = replicates.start + np.lexsort(causal_of[replicates.start :].T)
+        parts = (order[k : k + step].tolist() for k in range(0, len(order), step))
         for found in ordered_map(work, parts):
             totals += found.sum(axis=1)
             advance(found.shape[1])
         return totals
 
-    def _causal_pair(self, replicate: int) -> tuple[int, int]:
+    def _causal_pairs(self, replicates: int) -> Indices:
         pairs = self.population.pairs
-        return self.causal or tuple(
-            pairs[stream(self.seed, "causal", replicate).integers(len(pairs))].tolist()
-        )
+        if self.causal:
+            return np.tile(self.causal, (replicates, 1))
+        return pairs[(stream(self.seed, "causal").random(replicates) * len(pairs)).astype(np.int64)]
 
-    @functools.cached_property
-    def _sorted_by_cell(self) -> Callable[[int, int], tuple[NDArray[np.int32], Indices]]:
-        """For a pair, the samples in order of their 4 x 4 cell, and where each cell starts."""
-        genotypes = self.population.genotypes
+    def _sorted_by_cell(self, first: int, second: int) -> tuple[NDArray[np.int32], Indices]:
+        """The samples in order of their 4 x 4 cell at a pair, and where each cell starts."""
+        codes = minor_codes(self.population.genotypes[[first, second]])
+        cells = 4 * codes[0] + codes[1]
+        order = np.argsort(cells, kind="stable")
+        return order.astype(np.int32), np.searchsorted(cells[order], np.arange(17, dtype=np.uint8))
 
-        @functools.lru_cache(max(1, SORTED_SAMPLES_KEPT // max(genotypes.shape[1], 10_000)))
-        def sort(first: int, second: int) -> tuple[NDArray[np.int32], Indices]:
-            codes = minor_codes(genotypes[[first, second]])
-            cells = 4 * codes[0] + codes[1]
-            order = np.argsort(cells, kind="stable")
-            return order.astype(np.int32), np.searchsorted(
-                cells[order], np.arange(17, dtype=np.uint8)
-            )
-
-        return sort
-
-    def _draw(self, part: range, causal: Indices, betas: Floats, sizes: tuple[int, int]) -> Packed:
+    def _draw(
+        self, part: list[int], causal: Indices, betas: Floats, sizes: tuple[int, int]
+    ) -> Packed:
         """The genotypes of a study for each replicate and beta, one study after another."""
-        counts = np.array([np.diff(self._sorted_by_cell(*pair)[1]) for pair in causal.tolist()])
+        sorted_by_cell = functools.cache(self._sorted_by_cell)
+        counts = np.array([np.diff(sorted_by_cell(*pair)[1]) for pair in causal.tolist()])
         _, risks = self.disease.risks(counts.reshape(-1, 1, 4, 4), betas)
         risks = risks.reshape(len(part), len(betas), 1, 16)
         weights = counts[:, None, None] * np.concatenate([1 - risks, risks], axis=2)
@@ -134,7 +134,7 @@ class Experiment:
         )
         gathered = np.empty((min(height, variants), sum(sizes)), np.int8)
         for replicate, pair, by_beta in zip(part, causal.tolist(), shares):
-            order, starts = self._sorted_by_cell(*pair)
+            order, starts = sorted_by_cell(*pair)
             groups = zip(("controls", "cases"), sizes)
             uniform = [
                 np.sort(stream(self.seed, group, replicate).random(n)) for group, n in groups
