@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,10 @@ class Genotypes:
     def filled_with(self, values: Floats | float) -> Self:
         """The same calls, with other values for the missing ones."""
         return replace(self, fills=np.where(np.isnan(self.fills), np.nan, values))
+
+    @cached_property
+    def has_missing(self) -> bool:
+        return not np.isnan(self.fills).all()
 
     @property
     def length(self) -> int:

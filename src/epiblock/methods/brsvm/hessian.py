@@ -11,6 +11,11 @@ from epiblock.kernels import cholesky, gram
 from epiblock.kernels.planes import Indices
 from epiblock.kernels.products import Floats
 from epiblock.methods.brsvm.design import Design, aligned
+from epiblock.runtime import resources
+from epiblock.runtime.errors import DataError
+
+MOST_WORKING = 8192  # A Newton step takes time as the cube of this.
+_REMEDY = "fit fewer at once, with a larger --lambda, a lower --max-nonzero or smaller blocks"
 
 _rooms = threading.local()
 
@@ -26,10 +31,22 @@ def _scratch(name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> NDAr
     return np.ndarray(shape, dtype, rooms[name])
 
 
+def require_room(design: Design, variants: int) -> None:
+    """Refuse a working set that is too large to solve."""
+    job = f"fitting {variants:,} weights at once"
+    if variants > MOST_WORKING:
+        raise DataError(f"{job} is past the limit of {MOST_WORKING:,}: {_REMEDY}.")
+    genotypes = design.genotypes
+    columns = variants * (2 if genotypes.has_missing else 1)
+    matrices = 8 * (columns**2 + 2 * variants**2) + columns * genotypes.length // 2
+    resources.require_memory(genotypes.planes.nbytes + resources.threads * matrices, job, _REMEDY)
+
+
 class Gram:
     """[fixed, X]' D [fixed, X] for some variants and a changing D. A thread holds one at a time."""
 
     def __init__(self, design: Design, rows: Indices) -> None:
+        require_room(design, len(rows))
         self.design, self.rows = design, rows
         planes = design.genotypes.planes
         self.fills = design.genotypes.fills[rows]

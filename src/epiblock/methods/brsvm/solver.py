@@ -24,7 +24,7 @@ DAMPING = 0.1
 INNER_ACCURACY = 0.03
 CURVATURE_DRIFT = 0.15  # How far a smooth loss's curvatures may move before a new Gram matrix.
 CANDIDATE_LEVEL, WORKING_LEVEL = 0.75, 0.98
-LEAST_GROWTH, LEAST_CANDIDATES = 50, 1000
+LEAST_CHANGE, LEAST_CANDIDATES = 50, 1000
 MOST_UPDATES, MOST_STEPS = 200, 50
 
 
@@ -77,9 +77,9 @@ class Solver:
     def improve(self) -> None:
         """Solve over the candidates."""
         genotypes, penalty = self.design.genotypes, self._penalty(self.candidates)
-        widened = True
+        last_rows = None
         while self.updates < MOST_UPDATES:
-            if widened:
+            if self.rows is not last_rows:
                 gram, own_penalty = Gram(self.design, self.rows), self._penalty(self.rows)
                 scores = self._scores(self.weights, self.fixed_weights)
             self.updates += 1
@@ -92,8 +92,8 @@ class Solver:
             self._set_gap(penalty, correlations, levels)
             if self.solution.gap <= self.tolerance:
                 break
-            widened = self._widen(correlations, levels)
-            if not widened:
+            last_rows = self.rows
+            if not self._revise(correlations, levels):
                 self.sigma = min(LAST_SIGMA, self.sigma * SIGMA_GROWTH)
 
     def certify(self, correlations: Floats) -> bool:
@@ -108,7 +108,7 @@ class Solver:
         self.sigma = max(self.first_sigma, self.sigma / SIGMA_GROWTH**3)
         strongest = _strongest(levels, CANDIDATE_LEVEL, 3 * len(self.rows) + LEAST_CANDIDATES)
         self.candidates = np.union1d(self.candidates, strongest)
-        self._widen(correlations[self.candidates], levels[self.candidates])
+        self._revise(correlations[self.candidates], levels[self.candidates])
         return False
 
     def _penalty(self, rows: Indices) -> Penalty:
@@ -129,21 +129,26 @@ class Solver:
         gap = abs(1 - bound / value) if value else 0.0
         self.solution = best._replace(strength=self.strength, objective=value, gap=gap)
 
-    def _widen(self, correlations: Floats, levels: Floats) -> bool:
-        """If any candidate should enter, add the strongest to the working set."""
+    def _revise(self, correlations: Floats, levels: Floats) -> bool:
+        """Renew the working set from the candidates' levels, and say whether any had to enter."""
         places = np.searchsorted(self.candidates, self.rows)
         outside = levels.copy()
         outside[places] = 0
-        if not outside.max(initial=0) > 1:
-            return False
+        entering = bool(outside.max(initial=0) > 1)
         chosen = np.zeros(len(levels), np.bool_)
-        chosen[places] = True
-        chosen[_strongest(outside, WORKING_LEVEL, len(places) // 2 + LEAST_GROWTH)] = True
+        if entering:
+            chosen[places] = True
+            chosen[_strongest(outside, WORKING_LEVEL, len(places) // 2 + LEAST_CHANGE)] = True
+        else:
+            chosen[places] = levels[places] > WORKING_LEVEL
+            chosen[np.searchsorted(self.candidates, self.solution.rows)] = True
+            if len(places) - np.count_nonzero(chosen) < max(LEAST_CHANGE, len(places) / 10):
+                return False
         weights, multipliers = np.zeros(len(levels)), correlations / np.maximum(1, levels)
         weights[places], multipliers[places] = self.weights, self.multipliers
         self.rows = self.candidates[chosen]
         self.weights, self.multipliers = weights[chosen], multipliers[chosen]
-        return True
+        return entering
 
     def _update_multipliers(self, gram: Gram, penalty: Penalty, scores: Floats) -> None:
         """Minimise the augmented Lagrangian, move its multipliers, and set `solution`.

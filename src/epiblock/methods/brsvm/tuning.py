@@ -8,6 +8,7 @@ import numpy as np
 
 from epiblock.kernels.products import Floats
 from epiblock.methods.brsvm import measures
+from epiblock.methods.brsvm.hessian import require_room
 from epiblock.methods.brsvm.objective import LOSSES, Objective
 from epiblock.methods.brsvm.path import follow_path, start_path
 from epiblock.methods.brsvm.solver import Solution, Solver
@@ -20,9 +21,10 @@ PATH = np.geomspace(1, 1e-3, 67)  # As shares of the λ at which the first weigh
 APPROACH = 0.7  # The step towards a given λ.
 # The path ends after this many steps with no gain, once the model has also grown well past the
 # best one: while a lone strong variant is the whole model, the merit cannot move.
-PATIENCE, GROWTH, GROWTH_FLOOR = 4, 1.5, 100
+PATIENCE, GROWTH, GROWTH_FLOOR = 3, 1.5, 100
+PATIENCE_WITHOUT_GROWTH = 30
 # The best of many λ beats the empty model by chance, but seldom by this many standard errors.
-CHANCE = 2.5
+CHANCE = 3.5
 
 
 class Point(NamedTuple):
@@ -59,6 +61,11 @@ def new_solver(training: Training, fitting: Fitting, held_out: int = -1) -> Solv
     objective = Objective(
         LOSSES[fitting.loss], alpha, fitting.block_norm == "squared" and alpha < 1
     )
+    if alpha == 0:  # Whole blocks enter, or with a ridge penalty all of them.
+        starts = training.design.block_starts
+        require_room(
+            training.design, int(starts[-1] if objective.is_ridge else np.diff(starts).max())
+        )
     padded = training.design.genotypes.padded
     targets = padded(2 * y - 1 if training.is_status else y)
     return Solver(training.design, objective, targets, padded(shares / shares.sum()), fitting.gap)
@@ -148,7 +155,7 @@ def _best(path: list[Point]) -> int:
 def is_past_best(path: list[Point]) -> bool:
     best = _best(path)
     grown = len(path[-1].solution.rows) >= GROWTH * len(path[best].solution.rows) + GROWTH_FLOOR
-    return grown and len(path) - 1 - best >= PATIENCE
+    return len(path) - 1 - best >= (PATIENCE if grown else PATIENCE_WITHOUT_GROWTH)
 
 
 def choose(path: list[Point], select: str, chance: float = CHANCE) -> int:
