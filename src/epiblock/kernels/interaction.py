@@ -65,9 +65,9 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(columns: int) -> Workspace:
-    cells = (aligned_zeros((CELLS, LANES), np.float64) for _ in range(8))
-    system = aligned_zeros((columns + 1, columns, LANES), np.float64)
-    return Workspace(system, aligned_zeros((columns, LANES), np.float64), *cells)
+    """For models of at least nine columns."""
+    block = aligned_zeros((columns + 10, columns, LANES), np.float64)
+    return Workspace(block[: columns + 1], *block[columns + 1 :])
 
 
 @inline

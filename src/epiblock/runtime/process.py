@@ -98,11 +98,11 @@ def _clean_up() -> None:
 @contextmanager
 def without_module(name: str) -> Iterator[None]:
     """Hide a slow optional import from a library that only probes for it."""
-    hidden = name not in sys.modules
-    if hidden:
-        sys.modules[name] = None  # type: ignore[assignment]
+    loaded = sys.modules.get(name)
+    sys.modules[name] = None  # type: ignore[assignment]
     try:
         yield
     finally:
-        if hidden:
-            del sys.modules[name]
+        del sys.modules[name]
+        if loaded:
+            sys.modules[name] = loaded
