@@ -119,7 +119,7 @@ def trace_back(programme: Programme, end: int, starts: Indices, inside: Floats) 
     """List the best blocks before `end`, last first: where each starts, and the r2 within it."""
     found, layer = 0, programme.blocks
     while end > 0:
-        size, before = np.int64(programme.sizes[layer, end]), max(0, layer - 1)
+        size, before = int(programme.sizes[layer, end]), max(0, layer - 1)
         score = programme.best[layer, end] - programme.best[before, end - size]
         starts[found] = end - size
         inside[found] = score + programme.cohesion * (size * (size - 1) // 2)
