@@ -25,13 +25,15 @@ def plot_blocks(study: Study, bounds: Indices, window_kb: float, path: Path) -> 
     strips = min(-(-total // CELLS_PER_STRIP), MOST_STRIPS)
     step = -(-total // (strips * CELLS_PER_STRIP))
     cells = -(-total // (strips * step))
-    height = cells if strips == 1 else cells // 4
     chromosomes = ld.chromosome_bounds(variants.contig[study.selected])
     stops = ld.window_stops(chromosomes, variants.bp[study.selected], window_kb)
+    # Sparse variants have short windows, and then a strip stretches only those to its full height.
+    reach = max((stops - np.arange(total)).max(), np.diff(bounds).max())
+    height = cells if strips == 1 else min(cells // 4, int(reach) // step + 2)
     ld.require_window_memory(stops, len(study.samples), step * height)
     grid = ld.mean_r2_grid(ld.reader(study, study.selected), stops, step, height)
 
-    figure = new_figure(WIDTH_INCHES, 0.4 + strips * (0.5 + 4.8 * height / cells))
+    figure = new_figure(WIDTH_INCHES, 0.4 + (5.3 if strips == 1 else 1.7 * strips))
     panels = figure.subplots(strips, squeeze=False)[:, 0]
     for strip, axes in enumerate(panels):
         left, right = strip * cells * step, (strip + 1) * cells * step
