@@ -38,7 +38,7 @@ def plot_blocks(study: Study, bounds: Indices, window_kb: float, path: Path) -> 
     for strip, axes in enumerate(panels):
         left, right = strip * cells * step, (strip + 1) * cells * step
         mesh = _draw_r2(axes, grid, max(0, strip * cells - height), (strip + 1) * cells, step)
-        _outline(axes, bounds, left, right, color="#08306b", linewidth=1.1 if step == 1 else 0.5)
+        _outline(axes, bounds, left, right, color="#08306b", linewidth=1.1 if strips == 1 else 0.5)
         if 2 < len(chromosomes) <= MOST_CHROMOSOME_LINES:
             axes.vlines(chromosomes[1:-1], 0, height * step, "0.6", ":", linewidth=0.6)
         axes.set(xlim=(left, right), ylim=(height * step / 2, 0), yticks=[])
