@@ -93,9 +93,9 @@ def epistasis(
     if dry_run:
         _print_estimate(job)
         return
-    notes = {"max_p": job.max_p}
-    shard = shard_of(parallel, study, selection, notes=notes)
-    with open_hits(out, job.names, hits, job.max_p, shard) as results:
+    shown_p = min(job.max_p, choice.screen or 1)
+    shard = shard_of(parallel, study, selection, notes={"max_p": shown_p})
+    with open_hits(out, job.names, hits, shown_p, shard) as results:
         _run(job, parallel or (1, 1), results)
 
 

@@ -40,9 +40,9 @@ def _draw_quantiles(axes: Axes, overview: Overview, tests: int, max_p: float) ->
     axes.plot(expected, observed, ".", markersize=4, rasterized=True)
     axes.axhline(math.log10(tests / 0.05), color="C3", linestyle=":", label="Bonferroni, 5%")
     if max_p < 1:
-        label = f"Not shown: P above --max-p {max_p:.3g}"
+        label = f"Not shown: P above {max_p:.3g}"
         axes.axhspan(0, -math.log10(max_p), color="0.92", label=label, zorder=0)
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper left")
     axes.set(xlabel="Expected -log10 P", ylabel="Observed -log10 P", xlim=0, ylim=0)
     axes.set_title(f"{log.count(tests, 'test')}")
 
