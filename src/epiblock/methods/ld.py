@@ -18,7 +18,6 @@ from epiblock.runtime import resources
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.genotypes import Packed
 from epiblock.study.study import Study
-from epiblock.study.whole_rows import read_run
 
 Read = Callable[[slice], Packed]
 Stops = NDArray[np.integer]
@@ -35,7 +34,7 @@ _BYTES_PER_READ = 16 * resources.MEGABYTE
 
 
 def reader(study: Study, variants: Indices) -> Read:
-    return lambda part: read_run(study, variants[part])
+    return lambda part: study.packed(variants[part])
 
 
 def chromosome_bounds(contig: NDArray[np.integer]) -> Indices:
