@@ -83,8 +83,7 @@ def solve(python, *arguments):
     )
     if result.returncode:
         raise RuntimeError(f"{command} failed:\n{result.stderr}")
-    seconds, objective = map(float, result.stdout.split())
-    return seconds, objective
+    return [float(word) for word in result.stdout.split()]
 
 
 def race(job, problem, python, targets):
@@ -94,7 +93,7 @@ def race(job, problem, python, targets):
         if not python:
             report(f"{job}, beside {peer}", "skipped", f"{target}x", "it could not be installed")
             continue
-        seconds, objective = solve(python, peer, problem)
+        seconds, objective, _ = solve(python, peer, problem)
         for gap in GAPS:
             ours[gap] = ours.get(gap) or solve(sys.executable, "epiblock", problem, gap)
             excess = ours[gap][1] / objective - 1
@@ -105,7 +104,7 @@ def race(job, problem, python, targets):
             f"{seconds / ours[gap][0]:.1f}x",
             f"{target}x",
             f"{ours[gap][0]:.3f} s against {seconds:.2f} s, objective {excess:+.0e} at gap "
-            f"{gap:g}; {ours[GAPS[0]][0]:.3f} s at the default gap",
+            f"{gap:g}; {ours[GAPS[0]][0]:.3f} s at the default gap; {ours[gap][2]:.0f} weights",
         )
 
 
@@ -124,7 +123,7 @@ def main():
     race("L1 logistic, 30 λ", problem, python, {"adelie": 2, "skglm": 10, "liblinear": 100})
     problem = write_problem(large, "logistic", 0, PATH)
     race("Group logistic, 30 λ", problem, python, {"adelie": 2, "skglm": 10})
-    problem = write_problem(small, "hinge", 0.5, [0.1])
+    problem = write_problem(small, "hinge", 0.5, PATH[-1:])
     race("Hinge br, one λ, 2,000 x 1,000", problem, sys.executable, {"clarabel": 500})
 
     epiblock("brsvm", "--bfile", small, "--pheno", f"{small}.pheno", "--lambda", 1, repeats=1)

@@ -2,9 +2,9 @@
 
     python brsvm_solvers.py SOLVER PROBLEM.npz [GAP]
 
-It prints the CPU seconds and the mean objective over the path, which is worked out here from the
-weights. Each solver returns a function that gives (weights, intercept) for each λ. The peers keep
-their default tolerances.
+It prints the CPU seconds, the mean objective over the path (worked out here from the weights) and
+the last number of weights. Each solver returns a function that gives (weights, intercept) for each
+λ. The peers keep their default tolerances.
 """
 
 import sys
@@ -149,7 +149,7 @@ def main(solver, path, *settings):
         found = solve()
         seconds.append(time.process_time() - started)
     values = [objective(problem, strength, *fit) for strength, fit in zip(problem.strengths, found)]
-    print(min(seconds), np.mean(values))
+    print(min(seconds), np.mean(values), np.count_nonzero(found[-1][0]))
 
 
 if __name__ == "__main__":

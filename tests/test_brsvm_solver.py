@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from support import random_genotypes, write_fileset
 
+from epiblock.kernels.newton import add_penalty_hessian
 from epiblock.methods.brsvm import solver as solver_module
 from epiblock.methods.brsvm.design import Design, Genotypes
-from epiblock.methods.brsvm.hessian import Factor, Gram
+from epiblock.methods.brsvm.hessian import Factor, Gram, SampleFactor
 from epiblock.methods.brsvm.objective import LOSSES, Objective
 from epiblock.methods.brsvm.path import follow_path, start_path
 from epiblock.methods.brsvm.solver import Solver
@@ -88,6 +89,23 @@ def test_gram_and_factor_match_numpy(tmp_path, missing, covariates):
     np.testing.assert_allclose(expected @ solved + 0.5 * solved, values, atol=1e-10)
 
 
+@pytest.mark.parametrize(("alpha", "squared"), PENALTIES)
+def test_solving_over_samples_gives_the_same_step(tmp_path, alpha, squared):
+    rng = np.random.default_rng(4)
+    calls, starts = random_genotypes(rng, 300, 200, 0.1), np.arange(0, 301, 10)
+    design, _ = make_design(tmp_path, calls, starts, rng.normal(size=(200, 2)))
+    rows, curvatures = np.arange(5, 290), design.genotypes.padded(rng.choice([0, 0, 0.01], 200))
+    penalty = Objective(0, alpha, squared).penalty(starts, rows, 1.0)
+    values = rng.normal(size=len(rows)) * np.where(rows < 100, 0.01, 1)
+    at = penalty, 2.0, values, np.where(np.abs(values) > 0.3, values, 0)
+    lower = Gram(design, rows).lower(curvatures, 0)
+    add_penalty_hessian(*at, lower)
+    descent = rng.normal(size=len(lower))
+    expected = np.linalg.solve(np.tril(lower) + np.tril(lower, -1).T + np.eye(288) / 100, descent)
+    found = SampleFactor(design, rows, curvatures, at, 0.01).solve(descent)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("with_covariates", [False, True])
 @pytest.mark.parametrize(("alpha", "squared"), PENALTIES)
 @pytest.mark.parametrize("loss", LOSSES)
@@ -123,7 +141,7 @@ def test_optimum_and_certificate_match_cvxpy(tmp_path, loss, alpha, squared, wit
 def test_awkward_paths_converge(tmp_path, seed):
     """Few samples, rare variants, few cases, collinear covariates and any unit of a trait."""
     rng = np.random.default_rng(seed)
-    samples, variants = rng.choice([20, 90, 600]), rng.choice([3, 40, 150])
+    samples, variants = rng.choice([20, 90, 600]), rng.choice([3, 40, 400])
     calls = random_genotypes(rng, variants, samples, rng.choice([0, 0.1]), (0.005, 0.5), 0.8)
     starts = np.unique([0, variants, *rng.integers(variants, size=variants // 5)])
     covariates = rng.normal(size=(samples, rng.choice([0, 2])))

@@ -2,7 +2,7 @@
 
     python validation/brsvm_tuning.py
 
-Each study has 1,500 training and 4,500 test samples at 400 coalescent SNPs. Eight SNPs are causal.
+Each study has 1,500 training and 4,500 test samples at 200 coalescent SNPs. Eight SNPs are causal.
 """
 
 import subprocess
@@ -24,8 +24,8 @@ from epiblock.study.phenotype import Phenotype
 from epiblock.study.study import open_study
 
 FITTING = Fitting(test_fraction=0.75)
-REPLICATES, NULL_REPLICATES = 10, 100
-GUARDS = (0, 2, 2.5, 3, 3.5, 4)
+REPLICATES, NULL_REPLICATES = 10, 50
+GUARDS = (0, 2.5, 3, 3.5, 4)
 
 
 def new_training(study, heritability, cases, seed):
@@ -44,11 +44,11 @@ def test_auc(training, point):
 
 
 def by_measure(training, class_weight):
-    """The test AUC at the λ that each measure prefers, on the first 35 of the path."""
+    """The test AUC at the λ that each measure prefers, on the first 30 of the path."""
     fitting, y = replace(FITTING, class_weight=class_weight), training.y
     weights = np.where(y == 1, 1 - y.mean(), y.mean()) if class_weight == "balanced" else None
     path, merits = [], []
-    for _, solutions in zip(range(35), tuning.fold_paths(training, fitting)):
+    for _, solutions in zip(range(30), tuning.fold_paths(training, fitting)):
         scores = np.array([fold.scores for fold in solutions[1:]])[
             training.folds, np.arange(len(y))
         ]
@@ -73,14 +73,14 @@ def print_row(*cells):
 def main(folder):
     log.quiet = True
     prefix = Path(folder, "genotypes")
-    simulate = "simulate coalescent --samples 6000 --snps 400 --seed 1 --quiet --make-bed"
+    simulate = "simulate coalescent --samples 6000 --snps 200 --seed 1 --quiet --make-bed"
     program = Path(sys.executable).with_name("epiblock")
     subprocess.run([program, *simulate.split(), prefix], check=True, stdout=subprocess.DEVNULL)
     study = open_study(Input(bfile=prefix))
 
     print_row("Cases", "Heritability", *(f"guard {guard}" for guard in GUARDS))
     for cases in (0.5, 0.1):
-        for heritability, runs in ((0, NULL_REPLICATES // 2), (0.03, 20), (0.1, 20)):
+        for heritability, runs in ((0, NULL_REPLICATES), (0.03, REPLICATES), (0.15, REPLICATES)):
             found = [by_guard(new_training(study, heritability, cases, k)) for k in range(runs)]
             sizes, areas = np.transpose(found)
             cells = [f"{np.mean(n == 0):.0%} empty, {a.mean():.3f}" for n, a in zip(sizes, areas)]
@@ -88,7 +88,7 @@ def main(folder):
 
     print()
     print_row("Cases", "Heritability", "Class weights", "By AUC", "By accuracy", "By hinge loss")
-    for cases, heritability in ((0.5, 0.1), (0.1, 0.1), (0.1, 0.5)):
+    for cases, heritability in ((0.5, 0.15), (0.1, 0.15), (0.1, 0.5)):
         studies = [new_training(study, heritability, cases, k) for k in range(REPLICATES)]
         for class_weight in ("balanced", "none")[: 1 if cases == 0.5 else 2]:
             found = [by_measure(training, class_weight) for training in studies]

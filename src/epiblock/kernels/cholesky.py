@@ -1,7 +1,7 @@
 """Cholesky factors H = U'U of the solver's Hessians, and their solves.
 
 U is held in strips of 16 columns, `upper[strip, row, column % 16]`, padded with an identity.
-This is three times as fast as numpy's, which also copies, and every CPU gives the same bits.
+numpy's own copies the matrix twice, and has no triangular solve.
 """
 
 import numpy as np

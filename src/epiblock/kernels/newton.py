@@ -110,6 +110,38 @@ def add_penalty_hessian(
                     row[k] -= curvature * sparse[j] / square * part[k]
 
 
+@kernel
+def whiten(
+    penalty: Penalty, rho: float, values: Floats, sparse: Floats, damping: float, rows: Floats
+) -> None:
+    """Multiply `rows` by B^(-1/2), where B is the Hessian above plus damping x I."""
+    first, width = rows.shape[0] - values.size, rows.shape[1]
+    for j in range(first):
+        for k in range(width):
+            rows[j, k] /= np.sqrt(damping)
+    along = np.empty(width)
+    for block in range(penalty.block_weights.size):
+        start, stop = penalty.starts[block], penalty.starts[block + 1]
+        curvature = rho * (1 - _kept_share(penalty, block, rho, values))
+        square = 0.0
+        for k in range(width):
+            along[k] = 0.0
+        for j in range(start, stop):
+            row, weight = rows[first + j], sparse[j]
+            scale = 1 / np.sqrt(damping + (rho if weight == 0 else curvature))
+            square += weight**2
+            for k in range(width):
+                row[k] *= scale
+                along[k] += weight * row[k]
+        if square > 0 and curvature > 0 and not penalty.squared:
+            # The block norm is straight along the block's own weights: only damping acts there.
+            stretch = (np.sqrt(1 + curvature / damping) - 1) / square
+            for j in range(start, stop):
+                row, amount = rows[first + j], stretch * sparse[j]
+                for k in range(width):
+                    row[k] += amount * along[k]
+
+
 @inline
 def _dot(first: Floats, second: Floats) -> float:
     sums = splat(0.0, 32)

@@ -7,7 +7,7 @@ the value of variant v's missing calls, or NaN if it has none.
 import numpy as np
 from numpy.typing import NDArray
 
-from epiblock.kernels.planes import Indices, Words
+from epiblock.kernels.planes import MISSING, Indices, Words
 from epiblock.kernels.simd import (
     Vector,
     convert,
@@ -127,6 +127,19 @@ def correlate(
                     fill = fills[rows[places[which]]]
                     mend = 0.0 if np.isnan(fill) else (fill - 3) * missing[which]
                     out[k, places[which]] = (totals[which] + mend) * units[k]
+
+
+@kernel
+def unpack(
+    planes: Words, fills: Floats, rows: Indices, samples: Indices, scales: Floats, out: Floats
+) -> None:
+    """Set out[j, k] to variant rows[j] of samples[k], times scales[k]."""
+    for j in range(rows.size):
+        low, high, fill, own = planes[rows[j], 0], planes[rows[j], 1], fills[rows[j]], out[j]
+        for k in range(samples.size):
+            word, bit = np.uint64(samples[k] >> 6), samples[k] & 63
+            code = (np.int64(low[word]) >> bit & 1) + 2 * (np.int64(high[word]) >> bit & 1)
+            own[k] = scales[k] * (fill if code == MISSING else code)
 
 
 @inline

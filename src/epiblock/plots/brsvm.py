@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from epiblock.methods.brsvm.measures import auc, roc_curve
 from epiblock.methods.brsvm.results import Result, covariate_scores
@@ -74,10 +75,10 @@ def _draw_paths(axes: Axes, results: list[Result]) -> None:
     axes.set(title="Cross-validation, with the chosen λ", xlabel="λ", ylabel=merit, xscale="log")
     # The default labels of a log axis are TeX markup.
     axes.xaxis.set_major_formatter("{x:g}")
-    low, high = axes.get_xlim()
-    axes.xaxis.set_minor_formatter("{x:.2g}" if high < 5 * low else "")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_minor_formatter("")
     axes.invert_xaxis()
-    axes.legend(loc="lower right")
+    axes.legend()
 
 
 def _draw_manhattan(axes: Axes, result: Result, heights: np.ndarray) -> None:
@@ -100,5 +101,6 @@ def _draw_manhattan(axes: Axes, result: Result, heights: np.ndarray) -> None:
     if 1 < len(present) <= MOST_CHROMOSOME_LABELS:
         axes.set_xticks(np.cumsum(sizes) - sizes / 2, [table.contigs[k] for k in present])
         axes.set_xlabel("Chromosome")
+        axes.tick_params(axis="x", labelsize=7)
     axes.set_title(result.name, loc="left")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from epiblock.kernels import cholesky, gram
+from epiblock.kernels import cholesky, gram, newton, products
 from epiblock.kernels.planes import Indices
 from epiblock.kernels.products import Floats
 from epiblock.methods.brsvm.design import Design, aligned
@@ -16,6 +16,11 @@ from epiblock.runtime.errors import DataError
 
 MOST_WORKING = 8192  # A Newton step takes time as the cube of this.
 _REMEDY = "fit fewer at once, with a larger --lambda, a lower --max-nonzero or smaller blocks"
+# With fewer curved samples than this for each variant, it is faster to solve over the samples.
+FEW_SAMPLES, LEAST_VARIANTS = 0.4, 200
+
+# The penalty, rho, and the values before and after its proximal map.
+PenaltyAt = tuple[newton.Penalty, float, Floats, Floats]
 
 _rooms = threading.local()
 
@@ -46,7 +51,6 @@ class Gram:
     """[fixed, X]' D [fixed, X] for some variants and a changing D. A thread holds one at a time."""
 
     def __init__(self, design: Design, rows: Indices) -> None:
-        require_room(design, len(rows))
         self.design, self.rows = design, rows
         planes = design.genotypes.planes
         self.fills = design.genotypes.fills[rows]
@@ -99,3 +103,47 @@ class Factor:
         solved[: len(values)] = values
         cholesky.solve(self._upper, solved)
         return solved[: len(values)]
+
+
+class SampleFactor:
+    """Solves with A'A + B by way of I + A B⁻¹ A' (Woodbury's identity), for an A of few rows."""
+
+    def __init__(
+        self, design: Design, rows: Indices, curvatures: Floats, at: PenaltyAt, damping: float
+    ) -> None:
+        genotypes, fixed, samples = design.genotypes, design.fixed, np.flatnonzero(curvatures > 0)
+        scales = np.sqrt(curvatures[samples])
+        self._at = at[0], at[1], at[2].copy(), at[3].copy()  # The line search moves them.
+        self._damping = damping
+        self._whitened = _scratch("lower", (len(fixed) + len(rows), len(samples)))
+        self._whitened[: len(fixed)] = fixed[:, samples] * scales
+        products.unpack(
+            genotypes.planes, genotypes.fills, rows, samples, scales, self._whitened[len(fixed) :]
+        )
+        newton.whiten(*at, damping, self._whitened)
+        self._inner = Factor(self._whitened.T @ self._whitened, 1.0)
+
+    def solve(self, values: Floats) -> Floats:
+        solved = values.copy()
+        newton.whiten(*self._at, self._damping, solved.reshape(-1, 1))
+        solved -= self._whitened @ self._inner.solve(solved @ self._whitened)
+        newton.whiten(*self._at, self._damping, solved.reshape(-1, 1))
+        return solved
+
+
+class Hessian:
+    """Factors the Hessian of one working set, in whichever form is smaller."""
+
+    def __init__(self, design: Design, rows: Indices, drift: float) -> None:
+        require_room(design, len(rows))
+        self.design, self.rows, self.drift = design, rows, drift
+        self._gram: Gram | None = None
+
+    def factor(self, curvatures: Floats, at: PenaltyAt, damping: float) -> Factor | SampleFactor:
+        size = len(self.rows)
+        if size >= LEAST_VARIANTS and np.count_nonzero(curvatures > 0) < FEW_SAMPLES * size:
+            return SampleFactor(self.design, self.rows, curvatures, at, damping)
+        self._gram = self._gram or Gram(self.design, self.rows)
+        lower = self._gram.lower(curvatures, self.drift)
+        newton.add_penalty_hessian(*at, lower)
+        return Factor(lower, damping)

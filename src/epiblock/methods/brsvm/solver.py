@@ -14,7 +14,7 @@ from epiblock.kernels.newton import HINGE, SQUARED, Loss, Penalty
 from epiblock.kernels.planes import Indices
 from epiblock.kernels.products import Floats
 from epiblock.methods.brsvm.design import Design
-from epiblock.methods.brsvm.hessian import Factor, Gram
+from epiblock.methods.brsvm.hessian import Hessian
 from epiblock.methods.brsvm.objective import Objective, levels_of, penalty_value
 
 # These affect only the time taken. Sigma is how sharply the kinks of the objective are kept.
@@ -51,7 +51,9 @@ class Solver:
         """Fit the fixed predictors alone. `shares` weigh the samples, and add up to 1."""
         self.design, self.objective, self.y, self.shares = design, objective, y, shares
         self.samples = int(np.count_nonzero(shares))
-        mean = shares @ y
+        # With balanced classes and no weights, the hinge loss is flat in the intercept. Starting
+        # from the plain mean leaves it on the side of the larger class.
+        mean = y[shares > 0].mean()
         # The size of a score, which makes the steps the same in any unit of a trait.
         self.scale = float(np.sqrt(shares @ (y - mean) ** 2) if objective.loss == SQUARED else 1)
         self.first_sigma = FIRST_SIGMA_HINGE if objective.loss == HINGE else FIRST_SIGMA_SMOOTH
@@ -77,13 +79,16 @@ class Solver:
     def improve(self) -> None:
         """Solve over the candidates."""
         genotypes, penalty = self.design.genotypes, self._penalty(self.candidates)
-        last_rows = None
+        last_rows, drift = None, 0 if self.objective.loss == HINGE else CURVATURE_DRIFT
         while self.updates < MOST_UPDATES:
             if self.rows is not last_rows:
-                gram, own_penalty = Gram(self.design, self.rows), self._penalty(self.rows)
+                hessian, own_penalty = (
+                    Hessian(self.design, self.rows, drift),
+                    self._penalty(self.rows),
+                )
                 scores = self._scores(self.weights, self.fixed_weights)
             self.updates += 1
-            self._update_multipliers(gram, own_penalty, scores)
+            self._update_multipliers(hessian, own_penalty, scores)
             self.dual = self.objective.balance(
                 self.y, self.shares, self.design.fixed, self.residuals
             )
@@ -150,7 +155,7 @@ class Solver:
         self.weights, self.multipliers = weights[chosen], multipliers[chosen]
         return entering
 
-    def _update_multipliers(self, gram: Gram, penalty: Penalty, scores: Floats) -> None:
+    def _update_multipliers(self, hessian: Hessian, penalty: Penalty, scores: Floats) -> None:
         """Minimise the augmented Lagrangian, move its multipliers, and set `solution`.
 
         `scores` are those of `weights`, and are kept so.
@@ -177,10 +182,8 @@ class Solver:
                     break
             curvatures = np.empty_like(scores)
             newton.loss_curvatures(loss, residuals, curvatures)
-            hessian = gram.lower(curvatures, 0 if is_hinge else CURVATURE_DRIFT)
-            newton.add_penalty_hessian(penalty, rho, values, sparse, hessian)
             damping = DAMPING * np.abs(descent).max() / self.scale + 1e-9 * self.sigma
-            factor = Factor(hessian, damping)
+            factor = hessian.factor(curvatures, (penalty, rho, values, sparse), damping)
             step = factor.solve(descent)
             fixed_step, weight_step = step[: len(fixed)], step[len(fixed) :]
             steps = self._scores(weight_step, fixed_step), weight_step

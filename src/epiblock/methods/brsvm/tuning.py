@@ -23,7 +23,7 @@ APPROACH = 0.7  # The step towards a given λ.
 # best one: while a lone strong variant is the whole model, the merit cannot move.
 PATIENCE, GROWTH, GROWTH_FLOOR = 3, 1.5, 100
 PATIENCE_WITHOUT_GROWTH = 30
-# The best of many λ beats the empty model by chance, but seldom by this many standard errors.
+# One of many λ will beat the empty model by chance, but seldom by this many standard errors.
 CHANCE = 3.5
 
 
@@ -76,9 +76,14 @@ def fit_model(training: Training, fitting: Fitting) -> Fit:
         return Fit(fitting, _fit_at(training, fitting, fitting.lambda_))
     path, ending = _cross_validate(training, fitting)
     chosen = path[choose(path, fitting.select)]
+    best = path[_best(path)]
     if chosen is path[0]:
-        log.info("No model predicted better than chance allows for, so the sparsest is kept.")
-    if chosen is path[-1] and ending:
+        log.info(
+            f"No λ beat the sparsest model by more than chance allows, so that one is kept: its "
+            f"cross-validated {'AUC' if training.is_status else 'R2'} is {chosen.merit:.3f}, and "
+            f"the best was {best.merit:.3f}, at λ = {best.solution.strength:.6g}."
+        )
+    if best is path[-1] and ending:
         log.warn(f"the best λ is the last one tried: {ending}.")
     return Fit(fitting, chosen.solution, path, chosen)
 
@@ -160,7 +165,9 @@ def is_past_best(path: list[Point]) -> bool:
 
 def choose(path: list[Point], select: str, chance: float = CHANCE) -> int:
     best, empty = path[_best(path)], path[0]
-    if best.merit - empty.merit <= chance * np.linalg.norm(best.errors - empty.errors):
+    # Beside covariates, a true gain stands out most while the weights are still small.
+    gains = ((p.merit - empty.merit, np.linalg.norm(p.errors - empty.errors)) for p in path)
+    if not any(gain > chance * error + 1e-12 for gain, error in gains):
         return 0
     enough = best.merit - (best.standard_error if select == "1se" else 0)
     return next(k for k, point in enumerate(path) if point.merit >= enough)
