@@ -78,6 +78,12 @@ def test_sample_major_bed(prefix, tmp_path):
     np.testing.assert_array_equal(everything(open_fileset(prefix)), GENOTYPES)
 
 
+def test_too_many_samples(prefix, monkeypatch):
+    monkeypatch.setattr("epiblock.study.fileset.MOST_SAMPLES", 6)
+    with pytest.raises(DataError, match="past the limit of 6 samples"):
+        open_fileset(prefix)
+
+
 def test_prefix_with_dots_or_a_suffix(tmp_path):
     prefix = write_fileset(tmp_path / "study.v1.2", GENOTYPES)
     for path in (prefix, Path(f"{prefix}.bed")):

@@ -39,7 +39,8 @@ class Estimate:
     pairs: int
     setup_seconds: float  # What every shard repeats: starting, reading lists, filtering.
     work_seconds: float  # What shards divide among them.
-    memory_bytes: float  # The peak of the process, with `resources.INTERPRETER_BYTES`.
+    peak_bytes: float  # What the process is likely to reach.
+    limit_bytes: float  # The --memory that it needs to run as estimated.
 
 
 def seconds_so_far() -> float:
@@ -55,7 +56,7 @@ def print_plan(estimate: Estimate) -> None:
     wanted = min(MOST_TASKS, math.ceil(estimate.work_seconds / TASK_SECONDS))
     parts = parallel[1] if parallel else max(1, wanted)
     task_seconds = estimate.setup_seconds + estimate.work_seconds / parts
-    megabytes = math.ceil(estimate.memory_bytes / resources.MEGABYTE)
+    megabytes = math.ceil(estimate.peak_bytes / resources.MEGABYTE)
     whole_seconds = estimate.setup_seconds + estimate.work_seconds
     facts = [
         f"Pairs: {estimate.pairs:,}",
@@ -67,7 +68,7 @@ def print_plan(estimate: Estimate) -> None:
     if piped := _piped_inputs():
         log.warn(f"no script, since a job cannot read the pipe of {piped[0]}. Give it a file.")
     else:
-        lines += _script(parts, task_seconds, megabytes)
+        lines += _script(parts, task_seconds, estimate.limit_bytes / resources.MEGABYTE)
     if not sys.stdout.isatty():
         log.info("\n".join(facts))
     with files.open_output(None) as sink:
@@ -79,7 +80,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds:,.{int(seconds < 10)}f} s{spelt}"
 
 
-def _script(parts: int, task_seconds: float, megabytes: int) -> list[str]:
+def _script(parts: int, task_seconds: float, megabytes: float) -> list[str]:
     """No text of the user's goes in a comment or an #SBATCH line, where quoting does not hold."""
     context = current_context()
     out = str(context.params["out"] or "-")

@@ -91,7 +91,7 @@ def epistasis(
         f"({choice.test}); printing {'all' if job.max_p == 1 else f'P <= {job.max_p:.3g}'}."
     )
     if dry_run:
-        _print_estimate(job)
+        _print_estimate(job, out)
         return
     shown_p = min(job.max_p, choice.screen or 1)
     shard = shard_of(parallel, study, selection, notes={"max_p": shown_p})
@@ -152,9 +152,10 @@ def _run(job: "Job[Any]", parallel: tuple[int, int], results: "Results") -> None
         )
 
 
-def _print_estimate(job: "Job[Any]") -> None:
+def _print_estimate(job: "Job[Any]", out: Path | None) -> None:
     from epiblock.cli.dry_run import Estimate, print_plan, seconds_so_far
     from epiblock.methods.epistasis.estimate import estimate
+    from epiblock.output.files import is_compressed
 
     setup_seconds = seconds_so_far()
-    print_plan(Estimate(job.pairs, setup_seconds, *estimate(job)))
+    print_plan(Estimate(job.pairs, setup_seconds, *estimate(job, is_compressed(out))))

@@ -14,6 +14,7 @@ from epiblock.runtime import log, process
 from epiblock.runtime.errors import DataError
 
 STANDARD_STREAM = Path("-")
+COMPRESSION_LEVEL = 1
 
 # Each destination's hidden neighbour, which takes its place in `publish`.
 _staged: dict[Path, Path] = {}
@@ -23,6 +24,10 @@ def is_stream(path: Path) -> bool:
     """Whether this is a device, a pipe or an open descriptor, none of which can be replaced."""
     descriptor = re.fullmatch(r"-|/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", str(path))
     return bool(descriptor) or (path.exists() and not path.is_file())
+
+
+def is_compressed(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".gz"
 
 
 def stage(path: Path) -> Path:
@@ -106,9 +111,9 @@ def open_output(path: Path | None) -> Iterator[Sink]:
         # A descriptor may lead to a log that has earlier lines.
         file = open(stage(path), "ab" if is_stream(path) else "wb")  # noqa: SIM115
     stream: BinaryIO = file
-    if path.suffix.lower() == ".gz":
+    if is_compressed(path):
         # No name or time in the header, so that equal tables give equal files.
-        stream = cast(BinaryIO, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
+        stream = cast(BinaryIO, gzip.GzipFile("", "wb", COMPRESSION_LEVEL, fileobj=file, mtime=0))
     yield Sink(stream, path)
     with explain_failure(path):
         stream.close()

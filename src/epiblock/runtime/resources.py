@@ -1,6 +1,8 @@
 """How many threads and how much memory this run may use."""
 
 import os
+import resource
+import sys
 
 from epiblock.runtime.allocation import MEGABYTE, default_memory, default_threads
 from epiblock.runtime.errors import DataError
@@ -25,6 +27,12 @@ def configure(requested_threads: int | None, requested_megabytes: int | None) ->
 def spare_bytes() -> int:
     """The part of --memory that is left for data."""
     return max(0, memory_bytes - INTERPRETER_BYTES)
+
+
+def peak_bytes() -> int:
+    """The most that this process has held so far."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def require_memory(needed_bytes: float, job: str, remedy: str) -> None:

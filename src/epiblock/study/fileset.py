@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,6 @@ with without_module("scipy"):
     import bed_reader
 
 MOST_SAMPLES = 10_000_000
-MOST_VARIANTS = 500_000_000
 _VARIANT_MAJOR, _SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"
 
 
@@ -99,11 +99,6 @@ def open_fileset(prefix: Path, autosomes: int | None = None) -> Fileset:
                 f"{path} does not exist. --bfile is the prefix of a .bed, .bim and .fam."
             )
     samples, variants = _read_fam(fam_path), read_bim(bim_path, autosomes)
-    if len(samples) > MOST_SAMPLES or len(variants) > MOST_VARIANTS:
-        raise DataError(
-            f"{bed_path} is past the limit of {MOST_SAMPLES:,} samples and "
-            f"{MOST_VARIANTS:,} variants. Split it with PLINK."
-        )
     _check_bed(paths, len(samples), len(variants))
     bed = bed_reader.open_bed(
         bed_path, iid_count=len(samples), sid_count=len(variants), num_threads=1
@@ -131,7 +126,9 @@ def fam_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def _read_fam(path: Path) -> Samples:
-    samples = Samples(path, sum(1 for _ in fam_rows(path)))
+    samples = Samples(path, sum(1 for _ in islice(fam_rows(path), MOST_SAMPLES + 1)))
+    if len(samples) > MOST_SAMPLES:
+        raise DataError(f"{path} is past the limit of {MOST_SAMPLES:,} samples. Use plink --keep.")
     if not samples:
         raise DataError(f"{path} lists no samples.")
     return samples
