@@ -125,17 +125,14 @@ def test_refuses_flags_that_make_no_sense(study, flags, message):
     assert message in error("epitag", "--bfile", study[1], *flags, code=2)
 
 
-@pytest.mark.parametrize(
-    ("variants", "flags", "size"),
-    [(300, [], "235 x 235 linked"), (300, ["--paper"], "235 x 235"), (40_000, [], "799,980,000")],
-)
-def test_refuses_a_job_too_large_for_memory(tmp_path, variants, flags, size):
+@pytest.mark.parametrize("flags", [[], ["--paper"]])
+def test_refuses_a_job_too_large_for_memory(tmp_path, flags):
     rng = np.random.default_rng(1)
-    genotypes = random_genotypes(rng, 1, 500, maf=(0.4, 0.5)).repeat(variants, axis=0)
-    genotypes[np.arange(variants), np.arange(variants) % 500] ^= 1
+    genotypes = random_genotypes(rng, 1, 500, maf=(0.4, 0.5)).repeat(300, axis=0)
+    genotypes[np.arange(300), np.arange(300)] ^= 1
     prefix = write_fileset(tmp_path / "study", np.minimum(genotypes, 2))
     message = error("epitag", "--bfile", prefix, "--memory", 500, "--threads", 1, *flags)
-    assert size in message and "Raise --memory, or" in message
+    assert "235 x 235 linked variants" in message and "Raise --memory, or" in message
 
 
 @pytest.mark.parametrize("tau", [0.6, 0.75])

@@ -64,6 +64,11 @@ def test_equals_the_unpruned_computation(rules, bounds, missing, monkeypatch):
         monkeypatch.setattr(tiles, "COLUMN_LINKS", rng.choice([8, 4096]))
         monkeypatch.setattr(tiles, "TILE_LINKS", rng.choice([200, 1 << 20]))
         monkeypatch.setattr(jobs, "BAND_PAIRS", rng.choice([40, 1 << 20]))
+        monkeypatch.setattr("epiblock.methods.epitag.search.PIECE_PAIRS", rng.choice([20, 1 << 21]))
+        # Huge rows force cuts through components.
+        monkeypatch.setattr(
+            "epiblock.methods.epitag.search._BYTES_PER_ROW", rng.choice([90, 1 << 54])
+        )
         genotypes = linked_genotypes(rng, 18, rng.choice([90, 256, 400]), missing)
         forbidden = rng.choice(18, rng.choice([0, 4]))
         chromosomes = (np.arange(18) >= rng.choice([6, 18])).astype(np.int64)
@@ -121,7 +126,7 @@ def test_parts_have_equal_pairs_however_uneven_the_ranges():
                         (members[b][-1] - rows).sum() if a == b else rows.size * members[b].size
                     )
             loads.append(pairs)
-        assert sum(loads) == plan.count_pairs(0, len(plan))
+        assert sum(loads) == plan.count_pairs(Cut(0), Cut(len(plan)))
         assert max(loads) < 1.05 * min(loads)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from epiblock.kernels.cover import Flags, Weights
 from epiblock.kernels.planes import Indices
 from epiblock.methods.epitag.jobs import Cut, Jobs
-from epiblock.methods.epitag.search import Rules, Search
+from epiblock.methods.epitag.search import MapRows, Rules, Search, TagRows
 from epiblock.methods.epitag.sides import take_rows
 from epiblock.study.genotypes import Packed
 
@@ -41,8 +41,9 @@ def tag_pairs(
     forbidden = np.zeros(count, np.bool_) if forbidden is None else forbidden
     jobs = Jobs.of([np.unique(first), np.unique(second)], [(0, 1)]).renumbered(rows)
     search = Search(take_rows(packed, rows), contig[rows], jobs, rules, forbidden[rows])
-    ((tags, mapped, _),) = search.run(Cut(0), Cut(1), with_map=True)
-    assert mapped
+    found = list(search.run(Cut(0), Cut(1), with_map=True))
+    tags = TagRows._make(map(np.concatenate, zip(*(band.tags for band in found))))
+    mapped = MapRows._make(map(np.concatenate, zip(*(band.map or () for band in found))))
     keys, asked = tags.first * count + tags.second, mapped.tag_first * count + mapped.tag_second
     order = np.argsort(keys)
     places = np.where(asked < 0, -1, np.searchsorted(keys[order], asked))

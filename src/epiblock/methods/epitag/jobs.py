@@ -37,6 +37,11 @@ class Band(NamedTuple):
     low: int = 0
     high: int = LAST_VARIANT
 
+    @property
+    def cuts(self) -> tuple[Cut, Cut]:
+        last = Cut(self.stop) if self.high == LAST_VARIANT else Cut(self.start, self.high)
+        return Cut(self.start, self.low), last
+
 
 @dataclass(frozen=True)
 class Jobs:
@@ -100,17 +105,16 @@ class Jobs:
         parts = [self.members[k] for k in self.used(start, stop)]
         return np.unique(np.concatenate([np.empty(0, np.int64), *parts]))
 
-    def largest(self, start: Cut, stop: Cut) -> tuple[int, int]:
-        """The job between two cuts that has most pairs of variants, and about how many."""
+    def largest(self, start: Cut, stop: Cut) -> int:
+        """The job between two cuts that has most pairs of variants."""
         first, starts, stops = self._runs(start.job, stop.job + (stop.variant > 0))
         sizes = np.append(self.sizes, 0)
         widest = np.maximum.reduceat(sizes, np.column_stack([starts, stops]).ravel())[::2]
-        pairs = np.where(first == starts, widest * (widest - 1) // 2, sizes[first] * widest)
-        run = pairs.argmax()
+        run = (sizes[first] * widest).argmax()
         before = (stops - starts)[:run].sum() + sizes[starts[run] : stops[run]].argmax()
-        return start.job + int(before), int(pairs[run])
+        return start.job + int(before)
 
-    def cuts(self, shares: NDArray[np.float64], power: int = 1) -> Iterator[tuple[int, float]]:
+    def _locate(self, shares: NDArray[np.float64], power: int = 1) -> Iterator[tuple[int, float]]:
         """Where these shares of the work are done: the job, and the share of that job.
 
         A job's work is its number of pairs, to this power.
@@ -136,7 +140,7 @@ class Jobs:
     def part(self, part: int, parts: int, whole_jobs: bool) -> tuple[Cut, Cut]:
         """The cuts around one of `parts` equal shares. `whole_jobs` compare all pairs with all."""
         cuts = []
-        for job, share in self.cuts(np.array([part - 1, part]) / parts, 2 if whole_jobs else 1):
+        for job, share in self._locate(np.array([part - 1, part]) / parts, 2 if whole_jobs else 1):
             if whole_jobs or share == 0:
                 cuts.append(Cut(job + round(share)))
                 continue
@@ -164,12 +168,20 @@ class Jobs:
         if stop.variant and job == stop.job:
             yield Band(job, job + 1, 0, stop.variant)
 
-    def count_pairs(self, start: int, stop: int) -> int:
-        """The pairs in these jobs, if the ranges did not overlap."""
-        first, starts, stops = self._runs(start, stop)
+    def count_pairs(self, start: Cut, stop: Cut) -> int:
+        """The pairs between two cuts, if the ranges did not overlap."""
+        first, starts, stops = self._runs(start.job, stop.job)
         before, rows = np.r_[0, np.cumsum(self.sizes)], self.sizes[first]
         between = rows * (before[stops] - before[starts])
-        return int(np.where(first == starts, rows * (rows - 1) // 2, between).sum())
+        whole = int(np.where(first == starts, rows * (rows - 1) // 2, between).sum())
+        return whole - self._pairs_before(start) + self._pairs_before(stop)
+
+    def _pairs_before(self, cut: Cut) -> int:
+        if not cut.variant:
+            return 0
+        (first,), (second,) = self.ranges(cut.job, cut.job + 1)
+        rows = int(np.searchsorted(self.members[first], cut.variant))
+        return rows * len(self.members[second]) - (first == second) * rows * (rows + 1) // 2
 
     def claims(self, variants: int) -> Claims:
         members, count = np.concatenate(self.members), len(self.members)

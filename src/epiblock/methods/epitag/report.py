@@ -14,7 +14,6 @@ from epiblock.methods.epitag.search import (
     Rules,
     Search,
     TagRows,
-    require_room_for_rows,
 )
 from epiblock.methods.epitag.sides import take_rows
 from epiblock.methods.tag import tagger_tags
@@ -59,7 +58,6 @@ def write_tag_pairs(
     if start >= stop:
         return Text.of([])
     jobs = jobs.renumbered(selected)
-    require_room_for_rows(jobs, start, stop, map_table is not None)
     job = f"holding {log.count(len(selected), 'variant')}"
     resources.require_memory(len(selected) * len(study.samples) / 2, job, "take fewer")
 
@@ -70,8 +68,7 @@ def write_tag_pairs(
     search = Search(packed, contig, jobs, rules, np.isin(selected, forbidden))
     ids = Text.of([*variants.ids.take(selected).tolist(), "NA"])
     in_tags, tags, tagged, untagged, nmi = np.zeros(len(selected), np.bool_), 0, 0, 0, 0.0
-    total = jobs.count_pairs(start.job, stop.job + (stop.variant > 0))
-    with log.progress("Tag pairs", total) as advance:
+    with log.progress("Tag pairs", jobs.count_pairs(start, stop)) as advance:
         for found in search.run(start, stop, map_table is not None, advance):
             rows = found.tags
             in_tags[rows.first], in_tags[rows.second] = True, True

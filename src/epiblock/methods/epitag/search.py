@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,9 +25,10 @@ from epiblock.runtime import resources
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.genotypes import Packed
 
+# A job is cut into pieces of at least this many pairs, where memory allows.
+PIECE_PAIRS = 1 << 21
 _BYTES_PER_CELL = 160
 _BYTES_PER_ROW = 90
-_SAMPLED_LINKS = 2048
 
 
 @dataclass(frozen=True)
@@ -68,21 +69,6 @@ class Found(NamedTuple):
     untagged: int
 
 
-def require_room_for_rows(jobs: Jobs, start: Cut, stop: Cut, with_map: bool) -> None:
-    """Refuse, from the sizes alone, a pair of regions whose results could not be sorted."""
-    job, pairs = jobs.largest(start, stop)
-    first = jobs.members[jobs.ranges(job, job + 1)[0][0]]
-    low = start.variant if job == start.job else 0
-    wanted = (first >= low) & (first < stop.variant if job == stop.job else True)
-    pairs = int(pairs * wanted.mean()) if first.size else 0
-    # Hardly any job has under one tag for each hundred pairs.
-    resources.require_memory(
-        pairs * _BYTES_PER_ROW * (1.5 if with_map else 0.01),
-        f"tagging {pairs:,} pairs of variants",
-        "split the job with --ranges or --parallel",
-    )
-
-
 class Search:
     """Variants are rows of `packed`, which has one group of samples."""
 
@@ -102,6 +88,7 @@ class Search:
             self._twins = np.arange(len(contig))
         ends = [inside[[0, -1]] if inside.size else (0, -1) for inside in jobs.members]
         self._lowest, self._highest = np.array(ends).T
+        self._problems = lru_cache(1)(self._list_problems)
 
     def run(
         self,
@@ -111,32 +98,54 @@ class Search:
         advance: Callable[[float], None] = lambda _: None,
     ) -> Iterator[Found]:
         """Yield the rows in order. `advance` gets pairs, counted as by `count_pairs`."""
-        job, _ = self.jobs.largest(start, stop)
-        for number, band in enumerate(self.jobs.bands(start, stop)):
-            if number == 0 and job >= band.stop:
-                for tile in self._tiles(Band(job, job + 1)):
-                    self._require_memory(tile)
-            yield self._run_band(band, with_map, advance)
+        job = self.jobs.largest(start, stop)
+        for problem in self._problems(job, job + 1):
+            self._require_memory(problem.largest_tile())
+        for whole in self.jobs.bands(start, stop):
+            for band in self._pieces(whole, with_map):
+                yield self._run_band(band, with_map, advance)
+
+    def _pieces(self, band: Band, with_map: bool) -> Iterator[Band]:
+        """Cut a large job by its first variants, so that rows need not wait in memory.
+
+        A component that spans a cut is solved twice, so cuts avoid them as far as memory allows.
+        """
+        if band.stop == band.start + 1 and not self.rules.paper:
+            (first,), (second,) = self.jobs.ranges(band.start, band.stop)
+            rows, width = self.jobs.members[first], max(1, self.jobs.sizes[second])
+            rows = rows[(rows >= band.low) & (rows < band.high)]
+            most = resources.spare_bytes() // (4 * _BYTES_PER_ROW * (1 + with_map))
+            usual, most = (max(1, pairs // width) for pairs in (min(most, PIECE_PAIRS), most))
+            if width > 1 and len(rows) > usual:
+                (problem,) = self._problems(band.start, band.stop)
+                spanned = problem.links_spanning(rows)
+                while len(rows) > usual and (len(rows) > most or not spanned[usual:].all()):
+                    cut = usual + int(spanned[usual : most + 1].argmin())
+                    yield band._replace(high=int(rows[cut]))
+                    band, rows, spanned = (
+                        band._replace(low=int(rows[cut])),
+                        rows[cut:],
+                        spanned[cut:],
+                    )
+        yield band
 
     def _run_band(self, band: Band, with_map: bool, advance: Callable[[float], None]) -> Found:
-        tiles = list(self._tiles(band))
+        problems = self._problems(band.start, band.stop)
+        tiles = [tile for problem in problems for tile in problem.tiles(band.low, band.high)]
         work = np.array([np.prod(tile.link_counts, dtype=float) for tile in tiles])
         # A tile that is large for the band or for memory has all the threads to itself.
         alone = np.array([self._require_memory(tile) for tile in tiles]) * resources.threads
         alone = (alone > resources.spare_bytes()) | (work * resources.threads > work.sum())
-        work *= self.jobs.count_pairs(band.start, band.stop) / max(1, work.sum())
+        work *= self.jobs.count_pairs(*band.cuts) / max(1, work.sum())
 
         def solve(number: int) -> Found:
             return self._solve(tiles[number], band, with_map)
 
-        parts, held = [], 0
+        parts = []
         for by_itself, run in groupby(range(len(tiles)), alone.__getitem__):
             numbers = list(run)
             for number, part in zip(numbers, (map if by_itself else ordered_map)(solve, numbers)):
                 parts.append(part)
-                held += len(part.tags.job)
-                job = f"sorting {held:,} or more tag pairs"
-                resources.require_memory(held * _BYTES_PER_ROW, job, "use --ranges or --parallel")
                 advance(work[number])
         tags = _in_order([part.tags for part in parts], TagRows, by_variants=not self.rules.paper)
         pairs = _in_order([part.map for part in parts], MapRows, True) if with_map else None
@@ -149,11 +158,11 @@ class Search:
     def _prepare(self, sets: list[Indices]) -> Sides:
         return prepare_sides(self.packed, self.contig, self._twins, sets, self.rules.floor)
 
-    def _tiles(self, band: Band) -> Iterator[Tile]:
+    def _list_problems(self, start: int, stop: int) -> list[Problem]:
         """Ranges that share a variant are worked on as one set, paired with itself."""
         members, sizes = self.jobs.members, self.jobs.sizes
-        first, second = self.jobs.ranges(band.start, band.stop)
-        jobs, filled = np.arange(band.start, band.stop), sizes[first] * sizes[second] > 0
+        first, second = self.jobs.ranges(start, stop)
+        jobs, filled = np.arange(start, stop), sizes[first] * sizes[second] > 0
         within = filled & (self._lowest[first] <= self._highest[second])
         within &= self._lowest[second] <= self._highest[first]
         unions = []
@@ -162,18 +171,15 @@ class Search:
             within[k] = len(union) < sizes[first[k]] + sizes[second[k]]
             unions += [union] * int(within[k])
 
-        def tiles(
-            sides: Sides, a: Indices, b: Indices, jobs: Indices, within: bool
-        ) -> Iterator[Tile]:
-            inside = (sides.members >= band.low) & (sides.members < band.high)
-            wanted = np.logical_or.reduceat(inside, sides.starts[sides.component_starts[:-1]])
-            return Problem(sides, a, b, jobs, within, self._claims, wanted).tiles()
-
-        if (between := filled & ~within).any():
-            yield from tiles(self._ranges, first[between], second[between], jobs[between], False)
+        problems, between = [], filled & ~within
+        if between.any():
+            sides = self._ranges, first[between], second[between]
+            problems.append(Problem(*sides, jobs[between], False, self._claims))
         if unions:
             places = np.arange(len(unions))
-            yield from tiles(self._prepare(unions), places, places, jobs[within], True)
+            sides = self._prepare(unions), places, places
+            problems.append(Problem(*sides, jobs[within], True, self._claims))
+        return problems
 
     def _require_memory(self, tile: Tile) -> float:
         """Refuse a tile that will not fit, and return about what it needs."""
@@ -193,9 +199,11 @@ class Search:
 
     def _sample_edges(self, tile: Tile) -> float:
         sides, ends = tile.problem.sides, []
+        # The larger the tile, the rarer its edges, and the more a wrong guess would cost.
+        size = int(np.clip(np.prod(tile.link_counts, dtype=float) ** 0.5 / 50, 1024, 6144))
         for slots, seed in ((tile.rows, 1), (tile.columns, 2)):
             first, second = sides.links(slots)
-            picked = np.random.default_rng(seed).permutation(len(first))[:_SAMPLED_LINKS]
+            picked = np.random.default_rng(seed).permutation(len(first))[:size]
             picked.sort()
             ends.append(Links(sides.variant[slots], first[picked], second[picked]))
         return graph.share_of_edges(self._calls, ends[0], ends[1], self.rules.tau)

@@ -81,6 +81,12 @@ class Sides:
     def component_links(self) -> Indices:
         return np.diff(self.link_starts[self.component_starts])
 
+    @cached_property
+    def extents(self) -> tuple[Indices, Indices]:
+        """The lowest and the highest variant of each component."""
+        starts = self.starts[self.component_starts[:-1]]
+        return np.minimum.reduceat(self.members, starts), np.maximum.reduceat(self.members, starts)
+
     def components_of(self, sides: Indices) -> Indices:
         starts = np.searchsorted(self.component_side, sides)
         return spans(starts, np.searchsorted(self.component_side, sides, "right"))

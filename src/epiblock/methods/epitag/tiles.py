@@ -15,6 +15,7 @@ from epiblock.kernels.planes import Counts, Indices
 from epiblock.methods.epitag.graph import Grid
 from epiblock.methods.epitag.jobs import spans
 from epiblock.methods.epitag.sides import Sides
+from epiblock.runtime import resources
 
 # A tile takes components until it has about this many column links, and links x links.
 COLUMN_LINKS = 8 * WIDTH
@@ -37,7 +38,6 @@ class Problem:
     jobs: Indices
     within: bool
     claims: Claims | None  # None if no variant is in two ranges.
-    wanted: Flags  # The components that may give a wanted row its first variant.
 
     @cached_property
     def _by_sides(self) -> tuple[Indices, Indices]:
@@ -54,20 +54,44 @@ class Problem:
         places = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
         return np.where(keys[places] == asked, jobs[places], -1)[row_places][:, column_places]
 
-    def tiles(self) -> Iterator["Tile"]:
+    def largest_tile(self) -> "Tile":
+        """Of a problem with one pair of sides: the product of their largest components."""
+        rows, columns = (self.sides.components_of(side) for side in (self.first, self.second))
+        links = self.sides.component_links
+        return Tile(self, rows[[links[rows].argmax()]], columns[[links[columns].argmax()]])
+
+    def links_spanning(self, variants: Indices) -> Indices:
+        """The links of the row components that a cut before each variant would split."""
+        components = self.sides.components_of(self.first)
+        ends = (np.searchsorted(variants, end[components], "right") for end in self.sides.extents)
+        links = self.sides.component_links[components]
+        opened, closed = (np.bincount(end, links, len(variants) + 1) for end in ends)
+        return np.cumsum(opened - closed)[:-1].astype(np.int64)
+
+    def tiles(self, low: int, high: int) -> Iterator["Tile"]:
+        """Those that hold the pairs with a first variant from `low` up to `high`."""
         sides, keys = self.sides, self._by_sides[0]
+        inside = (sides.members >= low) & (sides.members < high)
+        wanted = np.logical_or.reduceat(inside, sides.starts[sides.component_starts[:-1]])
+        # Unless ranges overlap, a pair within a side has its lower variant first.
+        needed = (sides.extents[1] >= low) | (not self.within or self.claims is not None)
         columns = sides.components_of(np.unique(self.second))
+        columns = columns[needed[columns]]
         # Where few rows need each column, a wide tile would be mostly holes.
         sparse = len(keys) < 4 * len(np.unique(self.second)) and len(keys) > 16
+        size = min(TILE_LINKS, resources.spare_bytes() // (1024 * resources.threads))
         for group in self._groups(columns, WIDTH * 7 // 8 if sparse else COLUMN_LINKS):
             low, high = sides.component_side[group[[0, -1]]]
             partners = keys[slice(*np.searchsorted(keys, [low << 32, high + 1 << 32]))]
             rows = sides.components_of(np.unique(partners & 0xFFFFFFFF))
-            if not (self.within and self.wanted[group].any()):
-                rows = rows[self.wanted[rows]]
             if self.within:
-                rows = rows[rows <= group[-1]]
-            for some in self._groups(rows, TILE_LINKS // sides.component_links[group].sum() + 1):
+                last_wanted = group[wanted[group]].max(initial=-1)
+                rows = rows[
+                    (rows <= group[-1]) & needed[rows] & (wanted[rows] | (rows <= last_wanted))
+                ]
+            else:
+                rows = rows[wanted[rows]]
+            for some in self._groups(rows, size // sides.component_links[group].sum() + 1):
                 yield Tile(self, some, group)
 
     def _groups(self, components: Indices, limit: int) -> list[Indices]:
