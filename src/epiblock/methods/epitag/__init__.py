@@ -8,7 +8,6 @@ from epiblock.kernels.cover import Flags, Weights
 from epiblock.kernels.planes import Indices
 from epiblock.methods.epitag.jobs import Cut, Jobs
 from epiblock.methods.epitag.search import MapRows, Rules, Search, TagRows
-from epiblock.methods.epitag.sides import take_rows
 from epiblock.study.genotypes import Packed
 
 __all__ = ["PairTags", "Rules", "tag_pairs"]
@@ -40,7 +39,7 @@ def tag_pairs(
     contig = np.zeros(count, np.int64) if contig is None else contig.astype(np.int64)
     forbidden = np.zeros(count, np.bool_) if forbidden is None else forbidden
     jobs = Jobs.of([np.unique(first), np.unique(second)], [(0, 1)]).renumbered(rows)
-    search = Search(take_rows(packed, rows), contig[rows], jobs, rules, forbidden[rows])
+    search = Search(packed.take(rows), contig[rows], jobs, rules, forbidden[rows])
     found = list(search.run(Cut(0), Cut(1), with_map=True))
     tags = TagRows._make(map(np.concatenate, zip(*(band.tags for band in found))))
     mapped = MapRows._make(map(np.concatenate, zip(*(band.map or () for band in found))))

@@ -15,7 +15,6 @@ from epiblock.methods.epitag.search import (
     Search,
     TagRows,
 )
-from epiblock.methods.epitag.sides import take_rows
 from epiblock.methods.tag import tagger_tags
 from epiblock.output.columns import Batch, Text
 from epiblock.output.table import TableWriter
@@ -127,7 +126,7 @@ def _log_alternatives(study: Study, regions: Regions, search: Search) -> None:
     # Each region counts as chromosomes of its own.
     contig = np.repeat(np.arange(len(sizes)), sizes) << 32 | search.contig[rows]
     bp = study.variants.bp[study.selected[rows]]
-    tag = tagger_tags(take_rows(search.packed, rows), contig, bp, forbidden=search.forbidden[rows])
+    tag = tagger_tags(search.packed.take(rows), contig, bp, forbidden=search.forbidden[rows])
     chosen = np.split(tag == np.arange(len(rows)), np.cumsum(sizes)[:-1])
     tags = replace(regions, members=[inside[own] for inside, own in zip(regions.members, chosen)])
     for name, kept in (("All pairs", regions), (f"Tagger (r2 >= {TagRules().r2:g})", tags)):

@@ -143,7 +143,7 @@ def _find_links(packed: Packed, variants: Indices, blocks: Indices, min_r2: floa
     stops = np.repeat(bounds[1:], np.diff(bounds))
     rules = TagRules(r2=min_r2, ld=Measure.genotype)
     parts, found = [Edges(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))], 0
-    for _, edges in scan_proxies(lambda part: take_rows(packed, variants[part]), stops, rules):
+    for _, edges in scan_proxies(lambda part: packed.take(variants[part]), stops, rules):
         parts += edges
         found += sum(len(part.r2) for part in edges)
         resources.require_memory(
