@@ -157,6 +157,7 @@ def phenotype(
 
     from epiblock.methods.simulate import phenotype as method
     from epiblock.methods.simulate.disease import find_causal
+    from epiblock.methods.simulate.streams import stream
     from epiblock.output.table import write_table
     from epiblock.study.ranges import read_ranges
     from epiblock.study.study import open_study
@@ -176,7 +177,7 @@ def phenotype(
     if study.has_genotype_filters:
         study = study.filtered()
     seed = _settle_seed(seed)
-    rng, block_of = np.random.default_rng(seed), {}
+    rng, block_of = stream(seed, "phenotype"), {}
     if causal is not None:
         variants = find_causal(study.variants, study.selected, causal, pair=model != "blocks")
     elif drawn_from.blocks:

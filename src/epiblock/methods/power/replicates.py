@@ -72,13 +72,13 @@ class Experiment:
             1, min(BYTES_PER_TASK // (genotypes // 4 + sorted_bytes), PAIRS_PER_TASK // pairs)
         )
 
-        causal_of = self._causal_pairs(replicates.stop)
+        causal_of = self.causal_pairs(replicates.stop)
 
         def work(part: list[int]) -> NDArray[np.bool_]:
             causal = causal_of[part]
-            bound = tester.bind(self._draw(part, causal, np.array(betas), sizes))
+            bound = tester.bind(self.draw(part, causal, np.array(betas), sizes))
             pair_of_study = np.repeat(self.population.find(causal), len(betas))
-            studies = _Studies(self.population, bound, self.analysis, pair_of_study)
+            studies = Studies(self.population, bound, self.analysis, pair_of_study)
             seeds = [(self.seed, replicate) for replicate in part for _ in betas]
             found = [
                 studies.found_by_range(seeds) if one.name == BY_RANGE else studies.found(one)
@@ -95,7 +95,7 @@ class Experiment:
             advance(found.shape[1])
         return totals
 
-    def _causal_pairs(self, replicates: int) -> Indices:
+    def causal_pairs(self, replicates: int) -> Indices:
         pairs = self.population.pairs
         if self.causal:
             return np.tile(self.causal, (replicates, 1))
@@ -108,7 +108,7 @@ class Experiment:
         order = np.argsort(cells, kind="stable")
         return order.astype(np.int32), np.searchsorted(cells[order], np.arange(17, dtype=np.uint8))
 
-    def _draw(
+    def draw(
         self, part: list[int], causal: Indices, betas: Floats, sizes: tuple[int, int]
     ) -> Packed:
         """The genotypes of a study for each replicate and beta, one study after another."""
@@ -151,7 +151,7 @@ class Experiment:
 
 
 @dataclass(frozen=True, eq=False)
-class _Studies:
+class Studies:
     """Drawn studies, stacked: each holds a row of `bound` for every variant of the population."""
 
     population: Population
