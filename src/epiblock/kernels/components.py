@@ -29,9 +29,15 @@ def _root(roots: Indices, item: int) -> int:
     return item
 
 
+def new_graph(items: int, edges: Edges) -> Graph:
+    """Room for `move_to_graph`."""
+    ends = 2 * len(edges.r2)
+    return Graph(np.zeros(items + 1, np.int64), np.empty(ends, np.int32), np.empty(ends))
+
+
 @kernel
 def move_to_graph(edges: Edges, base: int, wanted: Flags, graph: Graph) -> int:
-    """Move the edges of the wanted components into a graph whose `starts` are zeros.
+    """Move the edges of the wanted components into a `new_graph`.
 
     The others close up at the front of `edges`; return how many they are.
     """

@@ -19,6 +19,16 @@ class Edges(NamedTuple):
     later: NDArray[np.int32]
     r2: Floats
 
+    @staticmethod
+    def empty(size: int) -> "Edges":
+        return Edges(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
+
+    def front(self, size: int) -> "Edges":
+        return Edges(self.earlier[:size], self.later[:size], self.r2[:size])
+
+    def copy(self) -> "Edges":
+        return Edges(self.earlier.copy(), self.later.copy(), self.r2.copy())
+
 
 @kernel
 def find_proxies(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from epiblock.kernels.components import find_roots, move_to_graph
+from epiblock.kernels.components import find_roots, move_to_graph, new_graph
 from epiblock.kernels.cover import UNTAGGED, Cover, Flags, Graph, greedy_cover
 from epiblock.kernels.ld import Floats, Tile
 from epiblock.kernels.panel import WIDTH, Panel
@@ -106,7 +106,7 @@ def scan_proxies(
         candidates = np.empty((len(tile.rows), WIDTH // 16), np.uint16)
         screen(tile, panel, haplotype, least, candidates)
         counts = np.bitwise_count(candidates.view(np.uint64)).sum(axis=1)
-        room, parts = _new_edges(64 * WIDTH), []
+        room, parts = Edges.empty(64 * WIDTH), []
         for singly in (True, False):
             own = np.flatnonzero((counts > 0) & ((counts <= MOST_SINGLE_PAIRS) == singly))
             part = tile._replace(
@@ -117,18 +117,10 @@ def scan_proxies(
                 row, found = find_proxies(
                     part, marked, singly, row, panel, tables, haplotype, least, room
                 )
-                parts.append(_front(room, found))
+                parts.append(room.front(found).copy())
         return parts
 
     return ld.scan(read, stops, work)
-
-
-def _new_edges(size: int) -> Edges:
-    return Edges(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
-
-
-def _front(edges: Edges, size: int) -> Edges:
-    return Edges(edges.earlier[:size].copy(), edges.later[:size].copy(), edges.r2[:size].copy())
 
 
 class _Backlog:
@@ -138,7 +130,7 @@ class _Backlog:
         self._stops, self._choice = stops, choice
         self._base = self._scanned = self._size = 0
         self._due = _BACKLOG
-        self._edges, self._usable = [_new_edges(0)], [np.empty(0, np.bool_)]
+        self._edges, self._usable = [Edges.empty(0)], [np.empty(0, np.bool_)]
         self._settled, self._tag, self._r2 = self._usable[0], np.empty(0, np.int64), np.empty(0)
 
     def add(self, usable: Flags, edges: list[Edges]) -> None:
@@ -167,8 +159,7 @@ class _Backlog:
         wanted = finished.copy()
         wanted[: len(self._settled)] &= ~self._settled
 
-        ends = 2 * len(edges.r2)
-        graph = Graph(np.zeros(items + 1, np.int64), np.empty(ends, np.int32), np.empty(ends))
+        graph = new_graph(items, edges)
         left = move_to_graph(edges, base, wanted, graph)
         cover = self._choice.cover(graph, roots, base, wanted)
         tag, r2 = np.where(cover.tag_of == UNTAGGED, UNTAGGED, cover.tag_of + base), cover.weights
@@ -176,7 +167,7 @@ class _Backlog:
         tag[earlier], r2[earlier] = self._tag[earlier], self._r2[earlier]
 
         done = items if finished.all() else int(finished.argmin())
-        self._edges, self._usable = [_front(edges, left)], [usable[done:]]
+        self._edges, self._usable = [edges.front(left).copy()], [usable[done:]]
         self._settled, self._tag, self._r2 = finished[done:], tag[done:], r2[done:]
         self._base, self._size = base + done, left + items - done
         # Waiting for as much again keeps the time linear when one component goes on and on.

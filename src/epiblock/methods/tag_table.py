@@ -79,7 +79,7 @@ def _runs(study: Study, bounds: Indices, rules: TagRules) -> Iterator[tuple[int,
     """Cut the selected variants around X and Y, where males are read differently."""
     firsts = study.selected[bounds[:-1]]
     x, y = (study.variants.on_chromosomes((name,), firsts) for name in "XY")
-    kinds = (x + 2 * y) * any(study.fileset.samples.sex[k] == "1" for k in study.samples.tolist())
+    kinds = (x + 2 * y) * study.fileset.samples.is_male[study.samples].any()
     for first, last in pairwise(ld.chromosome_bounds(kinds)):
         start, stop = bounds[first], bounds[last]
         run = study.selected[start:stop]

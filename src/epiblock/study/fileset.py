@@ -65,9 +65,9 @@ class Samples:
     def iid(self) -> list[str]:
         return self._columns[2]
 
-    @property
-    def sex(self) -> list[str]:
-        return self._columns[3]
+    @cached_property
+    def is_male(self) -> NDArray[np.bool_]:
+        return np.array([sex == "1" for sex in self._columns[3]])
 
     @property
     def phenotype(self) -> list[str]:

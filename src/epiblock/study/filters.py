@@ -103,17 +103,13 @@ def select_samples(fileset: Fileset, variants: Indices, flags: Input) -> Indices
     if flags.mind is not None:
         # Only males can be called on Y.
         on_y = fileset.variants.on_chromosomes(("Y",), variants)
-        male = _is_male(fileset, kept)
+        male = fileset.samples.is_male[kept]
         missing = _count_missing(fileset, kept, variants[~on_y])
         missing += male * _count_missing(fileset, kept, variants[on_y])
         callable_variants = (~on_y).sum() + male * on_y.sum()
         passes = missing <= (flags.mind + ROUNDING) * callable_variants
         kept = keep_where(kept, passes, "sample", f"--mind {flags.mind:g}")
     return kept
-
-
-def _is_male(fileset: Fileset, samples: Indices) -> NDArray[np.bool_]:
-    return np.array([sex == "1" for sex in fileset.samples.sex])[samples]
 
 
 def _count_missing(fileset: Fileset, samples: Indices, variants: Indices) -> Indices:
@@ -134,7 +130,7 @@ def filter_by_genotypes(
 ) -> Indices:
     """Apply --geno, --hwe and --maf over `samples`, and drop what the analysed ones have fixed."""
     # A sample's kind has a bit for each subset that some filter looks at.
-    kind = _is_male(fileset, samples) + 2 * is_control + 4 * is_analysed
+    kind = fileset.samples.is_male[samples] + 2 * is_control + 4 * is_analysed
     kinds = np.unique(kind)
     groups = [samples[kind == value] for value in kinds]
     male, control, analysed = (kinds & bit > 0 for bit in (1, 2, 4))

@@ -13,7 +13,7 @@ def read_haploid_males(study: Study, variants: Indices, on_y: bool, haplotypes: 
     For allele counts, a male has 0 or 1 of the minor allele. For `haplotypes` he stays a
     homozygote and everyone else is listed twice, which weighs all chromosomes alike.
     """
-    is_male = np.array([sex == "1" for sex in study.fileset.samples.sex])[study.samples]
+    is_male = study.fileset.samples.is_male[study.samples]
     males, others = study.samples[is_male], study.samples[~is_male & (not on_y)]
     samples = np.concatenate([males, others, others] if haplotypes else [males, others])
     packed = Packed.empty(len(variants), [len(samples)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epiblock.kernels.components import move_to_graph
+from epiblock.kernels.components import move_to_graph, new_graph
 from epiblock.kernels.cover import Graph
 from epiblock.kernels.pair_bounds import UNLINKED, Screen, Singles, extend_reach, pair_entropies
 from epiblock.kernels.pair_lists import drop_repeated_edges
@@ -65,17 +65,16 @@ def nmi_graph(calls: Calls, grid: Grid, tau: float) -> Graph:
         reach = np.where(rows.first < rows.second, len(upwards), upwards.sum())
 
     # Pages that are never written cost nothing.
-    edges, found = _new_edges(min(int(reach.sum()), _FIRST_EDGES)), 0
+    edges, found = Edges.empty(min(int(reach.sum()), _FIRST_EDGES)), 0
     for part in _compare(calls, rows, reach, columns, grid.nodes, tau):
         start, found = found, found + len(part.r2)
         job = f"a cluster of {found:,} or more similarities between pairs"
         resources.require_memory(found * BYTES_PER_EDGE, job, SMALLER_JOB)
         if found > len(edges.r2):
-            edges = _put(_front(edges, start), _new_edges(2 * found), 0)
+            edges = _put(edges.front(start), Edges.empty(2 * found), 0)
         _put(part, edges, start)
-    edges, items = _front(edges, found), int(grid.nodes.max()) + 1
-    ends = 2 * len(edges.r2)
-    graph = Graph(np.zeros(items + 1, np.int64), np.empty(ends, np.int32), np.empty(ends))
+    edges, items = edges.front(found), int(grid.nodes.max()) + 1
+    graph = new_graph(items, edges)
     move_to_graph(edges, 0, np.ones(items, np.bool_), graph)
     if grid.mirrored:
         drop_repeated_edges(graph, np.full(items, -1, np.int32))
@@ -94,14 +93,6 @@ def _pick(links: Links, which: np.ndarray | slice) -> Links:
     return Links(links.variants, links.first[which], links.second[which])
 
 
-def _new_edges(size: int) -> Edges:
-    return Edges(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
-
-
-def _front(edges: Edges, size: int) -> Edges:
-    return Edges(edges.earlier[:size], edges.later[:size], edges.r2[:size])
-
-
 def _put(part: Edges, whole: Edges, start: int) -> Edges:
     place = slice(start, start + len(part.r2))
     whole.earlier[place], whole.later[place], whole.r2[place] = part
@@ -111,7 +102,7 @@ def _put(part: Edges, whole: Edges, start: int) -> Edges:
 def _load(calls: Calls, links: Links) -> LinkPanel:
     if not hasattr(_thread, "room") or len(_thread.room.panel.members) != calls.group_words[-1]:
         _thread.room = new_link_panel(calls.group_words)
-        _thread.edges = _new_edges(_ROWS_PER_TASK * WIDTH)
+        _thread.edges = Edges.empty(_ROWS_PER_TASK * WIDTH)
     room: LinkPanel = _thread.room
     codes = []
     for plane, end in ((0, links.first), (3, links.second)):
@@ -138,7 +129,7 @@ def _compare(
         found = compare_links(
             calls, some_rows, left, some_columns, nodes, tau - ROUNDING, room, _thread.edges
         )
-        return _put(_front(_thread.edges, found), _new_edges(found), 0)
+        return _thread.edges.front(found).copy()
 
     return ordered_map(work, tasks())
 

@@ -1,6 +1,6 @@
 """Sets of variants made ready for pairing: identical ones merged, the rest linked by r2."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,11 +18,6 @@ from epiblock.study.genotypes import Packed
 from epiblock.study.ld_options import Measure, TagRules
 
 BYTES_PER_LINK = 100
-
-
-def take_rows(packed: Packed, rows: Indices) -> Packed:
-    fields = ("planes", "margins", "flipped")
-    return replace(packed, **{field: getattr(packed, field)[rows] for field in fields})
 
 
 def first_equal(values: NDArray[np.generic], starts: Indices) -> Indices:
@@ -142,7 +137,7 @@ def _find_links(packed: Packed, variants: Indices, blocks: Indices, min_r2: floa
     bounds = chromosome_bounds(blocks)
     stops = np.repeat(bounds[1:], np.diff(bounds))
     rules = TagRules(r2=min_r2, ld=Measure.genotype)
-    parts, found = [Edges(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))], 0
+    parts, found = [Edges.empty(0)], 0
     for _, edges in scan_proxies(lambda part: packed.take(variants[part]), stops, rules):
         parts += edges
         found += sum(len(part.r2) for part in edges)

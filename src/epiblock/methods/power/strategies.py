@@ -8,7 +8,6 @@ import numpy as np
 from epiblock.kernels.pair_tables import count_pairs, describe_tables
 from epiblock.kernels.planes import Indices
 from epiblock.methods.epitag import Rules, tag_pairs
-from epiblock.methods.epitag.sides import take_rows
 from epiblock.methods.power.population import Population
 from epiblock.methods.tag import tagger_tags
 from epiblock.runtime.errors import DataError
@@ -66,7 +65,7 @@ def _pair_tags(population: Population, rules: Rules) -> Indices:
 
 
 def _tagger(population: Population, region: Indices, tagging: Tagging) -> Indices:
-    packed, bp = take_rows(population.packed, region), population.variants.bp[population.members]
+    packed, bp = population.packed.take(region), population.variants.bp[population.members]
     return region[tagger_tags(packed, population.contig[region], bp[region], tagging.single)]
 
 
