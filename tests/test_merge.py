@@ -4,6 +4,8 @@ import gzip
 import os
 import re
 import subprocess
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,12 @@ def test_a_repeated_shard_is_refused(shards):
     assert "shard 2 of 5 is repeated" in error("merge", *shards, shards[1])
 
 
+def unzipped(data):
+    """gzip's time stamp and padding bits hold nothing of the table."""
+    with suppress(OSError, EOFError, zlib.error):
+        return gzip.decompress(data)
+
+
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_no_cut_or_changed_byte_goes_unnoticed(shards, tmp_path, compress):
     rng = np.random.default_rng(1)
@@ -85,8 +93,8 @@ def test_no_cut_or_changed_byte_goes_unnoticed(shards, tmp_path, compress):
     for place in places:
         changed = bytearray(whole)
         changed[place] ^= 1 << rng.integers(8)
-        in_gzip_header = compress is not bytes and 0 <= place < 10
-        for damaged in [whole[:place]] if in_gzip_header else [whole[:place], changed]:
+        harmless = compress is not bytes and unzipped(changed) == shards[0].read_bytes()
+        for damaged in [whole[:place]] if harmless else [whole[:place], changed]:
             path.write_bytes(damaged)
             with pytest.raises(DataError, match="damaged"):
                 open_shards([path, *shards[1:]])
