@@ -3,6 +3,9 @@ import pytest
 from scipy.special import expit
 from support import error, parse, random_genotypes, read_genotypes, run, table, write_fileset
 
+from epiblock.methods.simulate.disease import read_penetrance
+from epiblock.runtime.errors import DataError
+
 SAMPLES = 30_000
 EXPOSURES = {
     "dominant-dominant": [[0, 0, 0], [0, 1, 1], [0, 1, 1]],
@@ -59,6 +62,39 @@ def test_penetrance_table_typed_or_saved_with_labels(study, tmp_path):
     saved = ",BB,Bb,bb\nAA,0,0.1,0.2\nAa,0.5,0.3,0.4\naa,0.9,1,0.6\n"
     again, _ = simulate(prefix, tmp_path, "--causal", "v1,v2", "--penetrance", "-", stdin=saved)
     np.testing.assert_array_equal(again, is_case)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[[0, 0.1, 0.2], [0.5, 0.3, 0.4], [0.9, 1, 0.6]]",
+        "0% 10% 20% / 50% 30% 40% / 90% 100% 60%",
+        "Table 1\n\t0\t1\t2\n0\t0\t0.1\t0.2\n1\t0.5\t0.3\t0.4\n2\t0.9\t1\t0.6\n",
+        '"","V1","V2","V3"\n"1",0,0.1,0.2\n"2",0.5,0.3,0.4\n"3",0.9,1,0.6\n',
+        "0;0,1;0,2\r\n0,5;0,3;0,4\r\n0,9;1;0,6\r\n",
+        "0\n.1\n.2\n.5\n.3\n.4\n.9\n1\n.6\n",
+    ],
+)
+def test_ways_to_write_a_penetrance_table(tmp_path, text):
+    (tmp_path / "risks").write_text(text)
+    found = read_penetrance(str(tmp_path / "risks") if "\n" in text else text)
+    np.testing.assert_allclose(found, [[0, 0.1, 0.2], [0.5, 0.3, 0.4], [0.9, 1, 0.6]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("AA .1 .1 .1\nAa .1 .2 .2\naa .1 .2 .2\nMean .1 .15 .15\n", "12 numbers"),
+        (".1 .1 .1 .1\n.1 .2 .2 .15\n.1 .2 .2 .15\n", "12 numbers"),
+        ("2 .1 .1 .1\n1 .1 .2 .2\n0 .1 .2 .2\n", "12 numbers"),
+        (".1 .1 .1\n.1 NA .2\n.1 .2 .2\n", "8 numbers"),
+        (".1 .1 .1\n.1 20 .2\n.1 .2 .2\n", "has 20,"),
+    ],
+)
+def test_margins_and_gaps_in_a_penetrance_table_are_refused(tmp_path, text, message):
+    (tmp_path / "risks").write_text(text)
+    with pytest.raises(DataError, match=message):
+        read_penetrance(str(tmp_path / "risks"))
 
 
 def test_a_missing_causal_call_has_the_mean_risk(study, tmp_path):

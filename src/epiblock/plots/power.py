@@ -41,7 +41,7 @@ def draw_curves(axes: Axes, estimates: Sequence[Estimate], sizes: bool = False) 
         axes.set_xlabel("beta (log odds ratio)")
     else:
         axes.set_xticks(range(len(names)), names)
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.legend(fontsize=8)
 
 

@@ -105,8 +105,9 @@ def at_target(
                 None if beta == 0 else _search(experiment, strategy, beta, target, replicates)
             )
             if estimate is None and beta != 0:
+                effect = "" if math.isnan(beta) else f"at beta {beta:g} "
                 log.warn(
-                    f"{strategy.name} does not reach a power of {target.power:g} at beta {beta:g} "
+                    f"{strategy.name} does not reach a power of {target.power:g} {effect}"
                     f"with --max-cases {target.most_cases}."
                 )
             yield estimate or Estimate(

@@ -1,6 +1,9 @@
 """Two-locus disease models: the risk of each genotype of a causal pair."""
 
+import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from epiblock.kernels.planes import MISSING, Indices
+from epiblock.runtime import log
 from epiblock.runtime.errors import DataError, UsageError
-from epiblock.study.tables import describe, read_rows
+from epiblock.study.tables import describe, read_lines
 from epiblock.study.variants import AMBIGUOUS, UNKNOWN, Variants
 
 Floats = NDArray[np.float64]
@@ -77,23 +81,47 @@ def _solve_intercept(effects: Floats, weights: Floats, prevalence: float) -> Flo
 
 def read_penetrance(text: str) -> Floats:
     """Nine probabilities, row by row: typed in place, or in a file."""
-    source, cells = "--penetrance", re.split(r"[\s,;/]+", text.strip())
-    if not re.fullmatch(r"[\d\s,;/.eE+-]*\d[\d\s,;/.eE+-]*", text) or Path(text).is_file():
-        source = describe(Path(text))
-        rows = [row for _, row in read_rows(Path(text), lambda cells: False)[1]]
-        # A title, a header and row labels are all above or to the left of the numbers.
-        is_grid = len(rows) >= 3 and len(rows[-1]) >= 3
-        cells = [cell for row in rows[-3:] for cell in (row[-3:] if is_grid else row)]
-    try:
-        table = np.array([float(cell) for cell in cells]).reshape(3, 3)
-    except ValueError:
-        table = np.full((3, 3), np.nan)
-    if not ((table >= 0) & (table <= 1)).all():
-        raise UsageError(
-            f"{source} must hold nine probabilities: a row for 0, 1 and 2 minor alleles at the "
-            "first variant, each with a column for 0, 1 and 2 at the second."
+    words = re.findall(r"[^\s,;/|()\[\]]+", text)
+    numbers = _numbers(words)
+    typed = len(numbers) > len(words) / 2 and not os.path.exists(text)
+    source = "--penetrance" if typed else describe(Path(text))
+    if not typed:
+        numbers = _without_labels(line for _, line in read_lines(Path(text)))
+    wrong = [number for number in numbers if not 0 <= number <= 1]
+    if len(numbers) != 9 or wrong:
+        found = f"{wrong[0]:g}" if len(numbers) == 9 else log.count(len(numbers), "number")
+        raise (UsageError if typed else DataError)(
+            f"{source} has {found}, but must hold nine probabilities: a row for 0, 1 and 2 minor "
+            "alleles at the first variant, each with a column for 0, 1 and 2 at the second."
         )
+    table = np.reshape(numbers, (3, 3))
+    rows = " / ".join(" ".join(f"{risk:g}" for risk in row) for row in table)
+    log.info(f"Risks, by 0, 1 and 2 minor alleles at the first and then the second variant: {rows}")
     return table
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    numbers = []
+    for cell in cells:
+        with suppress(ValueError):
+            scale = 100 if cell.endswith("%") else 1
+            numbers.append(float(cell.removesuffix("%").replace(",", ".")) / scale)
+    return numbers
+
+
+def _without_labels(lines: Iterable[str]) -> list[float]:
+    """Words are labels, and so are 0, 1 and 2 in order: 2 is no probability."""
+    rows = []
+    for line in lines:
+        # Between tabs or semicolons, a comma is a decimal mark.
+        cells = re.findall(r'[^\s;"]+' if re.search(r"[;\t]", line) else r'[^\s,"]+', line)
+        row = _numbers(cells)
+        is_title = len(row) < 3 and len(row) <= len(cells) / 2
+        if not is_title and row != [0, 1, 2]:
+            rows.append(row)
+    if [row[0] for row in rows] in ([0, 1, 2], [1, 2, 3]):
+        rows = [row[1:] for row in rows]
+    return [number for row in rows for number in row]
 
 
 def find_causal(variants: Variants, usable: Indices, text: str, pair: bool) -> Indices:
