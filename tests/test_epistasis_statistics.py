@@ -92,6 +92,22 @@ def test_the_correction_only_raises_p_and_fades(coding):
     np.testing.assert_allclose(fit_tables(large, coding), fit_tables(large, coding, False), 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("coding", "maf"), [(Coding.genotypic, (0.2, 0.5)), (Coding.recessive, (0.05, 0.1))]
+)
+def test_small_studies_hold_the_nominal_level(coding, maf):
+    rng, pairs = np.random.default_rng(3), 400_000
+    f = rng.uniform(*maf, (2, pairs, 1))
+    first, second = np.concatenate([(1 - f) ** 2, 2 * f * (1 - f), f**2], axis=2)
+    cells = (first[:, :, None] * second[:, None, :]).reshape(pairs, 1, 9)
+    tables = rng.multinomial(200, cells, size=(pairs, 2))
+    plain, corrected = (
+        np.mean(log_p[np.isfinite(log_p)] <= np.log(0.05)) / 0.05
+        for log_p in (fit_tables(tables, coding, flag)[:, LOG_P] for flag in (False, True))
+    )
+    assert 0.7 < corrected < 1.15 < plain
+
+
 @njit
 def tails(value, df, residual_df):
     return log_chi_square_tail(value, df), log_f_tail(value, float(df), residual_df)

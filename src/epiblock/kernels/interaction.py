@@ -35,6 +35,7 @@ NEGLIGIBLE = 2e-8
 FINITE_VARIANCE = 1e6
 # 1/6 would mend the mean of STAT. Its tail needs more: see validation/calibration.py.
 COUNT_EXCESS = 0.23
+LONE_EXCESS = 0.5
 # A covariate costs one in n of a balanced study, whose weights p (1 - p) add up to n / 4.
 COVARIATE_EXCESS = 0.25
 
@@ -108,8 +109,10 @@ def _inflation(model: Model, covariates: int, work: Workspace) -> Any:
             full = fma(value * get(work.step, j), get(work.weights, cell), full)
             null = full if j < model.null_columns else null
         share = max((zeros() + 1.0 if saturated else full * full) - null * null, 0.0)
-        cases = get(work.expected, cell)
-        excess += share * (_excess(cases) + _excess(get(work.totals, cell) - cases))
+        total, cases = get(work.totals, cell), get(work.expected, cell)
+        # In a cell of one or two samples, both means are small and yet one count is not zero.
+        lone = get(work.weights, cell) * LONE_EXCESS / max(total * total * total, 1.0)
+        excess += share * (_excess(cases) + _excess(total - cases) + lone)
     return excess, covariates * COVARIATE_EXCESS / max(information, 1.0)
 
 
