@@ -25,13 +25,18 @@ class Screen(NamedTuple):
     pools: Singles
     thresholds: Singles  # By occupied cells, as `Model.df`: the least bound of a hit, or infinity.
     usual_cells: int  # A table that has these cells occupied may be given their threshold.
+    merged: tuple[
+        int, int
+    ]  # The test counts the first genotype as the second, unless they are equal.
     bounds: Singles  # Filled by `bound_status` and `bound_trait`, as is the next.
     occupied: Counts
 
 
-def new_screen(pools: Singles, thresholds: Singles, usual_cells: int) -> Screen:
+def new_screen(
+    pools: Singles, thresholds: Singles, usual_cells: int, merged: tuple[int, int]
+) -> Screen:
     filled = aligned_zeros((WIDTH,), np.float32), aligned_zeros((WIDTH,), np.int32)
-    return Screen(pools, thresholds, usual_cells, *filled)
+    return Screen(pools, thresholds, usual_cells, merged, *filled)
 
 
 @inline
@@ -66,6 +71,24 @@ def find_effects(
                 else:
                     effect += level - overall
             store(effects, code * WIDTH + at, effect)
+
+
+@helper
+def merge_genotypes(tables: Counts, start: int, stop: int, screen: Screen) -> None:
+    """Make (groups, 4, 4, WIDTH) tables 2 x 2 if the test does, which tightens the bound."""
+    source, target = screen.merged
+    for group in range(len(tables) if source != target else 0):
+        for k in range(3):
+            _move(tables[group, source, k], tables[group, target, k], start, stop)
+        for k in range(3):
+            _move(tables[group, k, source], tables[group, k, target], start, stop)
+
+
+@inline
+def _move(source: Counts, target: Counts, start: int, stop: int) -> None:
+    for at in range(start, stop, STEP):
+        store(target, at, load(target, at, STEP) + load(source, at, STEP))
+        store(source, at, splat(np.int32(0), STEP))
 
 
 @helper

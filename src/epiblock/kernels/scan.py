@@ -13,6 +13,7 @@ from epiblock.kernels.bounds import (
     bound_trait,
     find_effects,
     judge,
+    merge_genotypes,
 )
 from epiblock.kernels.panel import WIDTH, Panel, count_tables, load_panel
 from epiblock.kernels.planes import MISSING, Counts, Indices, Words
@@ -70,6 +71,7 @@ def screen_status(
                 _repeat(margins[some[k], 1], row_margins[1])
                 find_effects(screen.pools, row_margins[0], row_margins[1], True, STEP, effects[0])
                 begin = _first_lane(grid, first + k, start)
+                merge_genotypes(tables[k], begin, lanes, screen)
                 bound_status(
                     tables[k, 0], tables[k, 1], effects[0], 0, effects[1], begin, lanes, screen
                 )
@@ -142,6 +144,8 @@ def screen_trait(
                 for at in range(0, lanes, STEP):
                     store(spread, at, load(spread[1], at, STEP) + slices.called_squares[some[k]])
                 begin = _first_lane(grid, first + k, start)
+                merge_genotypes(counts[k], begin, lanes, screen)
+                merge_genotypes(sums[k], begin, lanes, screen)
                 bound_trait(
                     counts[k, 0],
                     sums[k, 0],

@@ -45,16 +45,19 @@ class Listed(Job[slice]):
         return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
     def variants_of(self, item: slice) -> Iterable[Indices]:
-        names = np.unique(self._listed.pairs[item])
-        return [np.unique(self._listed.variants[names[self._selected[names]]])]
+        names = self._listed.pairs[item].ravel()
+        variants = np.sort(self._listed.variants[names[self._selected[names]]])
+        return [variants[np.diff(variants, prepend=-1) > 0]]  # Ten times as fast as `unique`.
 
     def work(self, loaded: Loaded, items: list[slice], render: Render) -> Iterator[Piece]:
-        return ordered_map(lambda item: self._test(loaded, item, render), items)
+        row_of = np.zeros(len(self.study.variants), np.int64)
+        row_of[loaded.variants] = np.arange(len(loaded.variants))
+        return ordered_map(lambda item: self._test(loaded, row_of, item, render), items)
 
-    def _test(self, loaded: Loaded, item: slice, render: Render) -> Piece:
+    def _test(self, loaded: Loaded, row_of: Indices, item: slice, render: Render) -> Piece:
         names, piece = self._listed.pairs[item], Piece(None, item.stop - item.start)
         pairs, present = self._listed.variants[names], self._selected[names]
-        rows = loaded.rows(pairs[present])
+        rows = row_of[pairs[present]]
         usable, counts_a2 = np.zeros((2, *names.shape), np.bool_)
         usable[present], counts_a2[present] = loaded.usable[rows], loaded.bound.packed.flipped[rows]
         minor_is_a2, known = counts_a2, np.maximum(pairs, 0)
@@ -77,7 +80,7 @@ class Listed(Job[slice]):
             valid &= ~applies
 
         reverse = (counts_a2 != minor_is_a2)[valid]
-        first, second = loaded.rows(pairs[valid]).T
+        first, second = row_of[pairs[valid]].T
         tested = _spread(
             loaded.bound.test(first, second, reverse if reverse.any() else None), valid
         )

@@ -20,6 +20,7 @@ _SCORES = {
     Coding.dominant: (0, 1, 1),
     Coding.recessive: (0, 0, 1),
 }
+_MERGED = {Coding.dominant: (2, 1), Coding.recessive: (1, 0)}
 # Cells that most pairs have occupied, and that make a test. A table with them skips the look-up of
 # its DF and gets their threshold, which is never too high.
 _USUAL_CELLS = {
@@ -68,7 +69,8 @@ def odds_ratios(coding: Coding, controls: Counts, cases: Counts) -> Floats:
 
 def screen_of(coding: Coding, is_status: bool, log_p: float) -> Screen:
     """Keeps every pair whose P could be at most exp(log_p). Threads cannot share a screen."""
-    return new_screen(_pools(coding), _thresholds(coding, is_status, log_p), _USUAL_CELLS[coding])
+    thresholds = _thresholds(coding, is_status, log_p)
+    return new_screen(_pools(coding), thresholds, _USUAL_CELLS[coding], _MERGED.get(coding, (0, 0)))
 
 
 @functools.lru_cache(16)
