@@ -104,6 +104,8 @@ def test_ranges_and_lists_in_any_dress(prefix, tmp_path, seed):
         "1.0\t1000.0\t2000.0\tA\n2.0\t7000.0\t8000.0\tB\n",
         "1\t1,000\t2,000\tA\n2\t7,000\t8,000\tB\n",
         "gene;chr;start;end\nA;1;1 000;2 000\nB;2;7 000;8 000\n",
+        "gene\tchr\tstart\tend\nA\t1\t1 000\t2 000\nB\t2\t7 000\t8 000\n",
+        "1\t1\xa0000\t2\xa0000\tA\n2\t7\u202f000\t8\u202f000\tB\n",
         "Candidate genes\n\ngene,chr,start,end,,\nA,1,1000,2000,,\n,,,,,\nB,2,7000,8000,,\n",
     ],
 )
@@ -158,6 +160,15 @@ def test_codings(prefix, tmp_path, cells, expected, is_status):
 def test_doubtful_values_are_refused(prefix, tmp_path, cells, message):
     with pytest.raises(DataError, match=message):
         phenotype(prefix, tmp_path, cells)
+
+
+def test_spellings_of_one_category_are_one(prefix, tmp_path):
+    sites = ["North Sea", "north  sea.", "A+", "A-"]
+    table = saved(
+        tmp_path, "IID,site\n" + "".join(f"s{k},{sites[k // 2 % 4]}\n" for k in range(SAMPLES))
+    )
+    study = open_study(Input(prefix), Traits(covar=table))
+    assert study.covariates.names == ["site=a-", "site=north sea"]
 
 
 def test_the_phenotype_is_never_a_covariate(prefix, tmp_path):

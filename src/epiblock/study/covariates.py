@@ -81,7 +81,7 @@ def _read(column: SampleColumn) -> Covariate:
             int(np.argmax(is_text)), "is text among numbers. Write NA if it is missing."
         )
     present = np.flatnonzero(is_text | ~np.isnan(values))
-    cells = [unicodedata.normalize("NFKC", column.cells[sample]).casefold() for sample in present]
+    cells = [_level(column.cells[sample]) for sample in present]
     levels, values[present] = np.unique(cells, return_inverse=True)
     if len(levels) > min(MOST_LEVELS, len(present) // 2):
         raise column.complain(
@@ -90,6 +90,11 @@ def _read(column: SampleColumn) -> Covariate:
             "Choose other columns with --covar-name.",
         )
     return Covariate(column.name, values, levels.tolist())
+
+
+def _level(cell: str) -> str:
+    """`North  Sea.` and `north sea` are one category."""
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
 
 
 def build_matrix(

@@ -20,7 +20,8 @@ Splitter = Callable[[str], list[str]]
 LINES_TO_SNIFF = 1000
 TITLE_LINES = 10
 MISSING_WORDS = frozenset({"", ".", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
-_WORD = re.compile(r'"([^"]*)"|([^\s"]\S*|"\S*)')
+# A no-break space separates nothing: spreadsheets put it between thousands.
+_WORD = re.compile(r'"([^"]*)"|([^\s"]\S*|"\S*)', re.ASCII)
 _REMNANT_IN_WORDS, _REMNANT_IN_CELLS = re.compile(";|,$", re.MULTILINE), re.compile("\t")
 
 
@@ -85,9 +86,10 @@ class Words(list[str]):
 
 
 def _split_words(line: str) -> list[str]:
-    if '"' in line:
-        return Words(quoted or bare for quoted, bare in _WORD.findall(line))
-    return Words(line.split())
+    if line.isascii() and '"' not in line:
+        return Words(line.split())
+    words = ((quoted, bare.strip()) for quoted, bare in _WORD.findall(line) if not bare.isspace())
+    return Words(quoted or bare for quoted, bare in words)
 
 
 def _splitter(separator: str) -> Splitter:
@@ -119,10 +121,11 @@ def _choose_splitter(lines: list[str]) -> Splitter:
         if uncut > len(rows) / 2 or not rows:
             return False, 1
         if split is _split_words:
-            # Blanks cannot mark an empty cell, so they win only on lines of one width.
-            return len({len(row) for row in rows[len(rows) > 2 :]}) == 1, max(
-                widths, key=widths.__getitem__
-            )
+            # Blanks cannot mark an empty cell, so they win only on lines of one width. The first
+            # may differ, as a title does, unless tabs fit it too.
+            even_tabs = len({line.count("\t") for line in lines}) == 1 and "\t" in lines[0]
+            body = rows[len(rows) > 2 and not even_tabs :]
+            return len({len(row) for row in body}) == 1, max(widths, key=widths.__getitem__)
         # Tabs that only align the columns leave the same number of filled cells on every line.
         filled = {sum(map(bool, row)) for row in rows}
         return len(filled) > 1 or len(widths) == 1, max(filled)
