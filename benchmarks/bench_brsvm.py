@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,13 @@ COPIES = 25
 
 
 def study(samples, snps):
-    """Coalescent genotypes, their default blocks, and a status set by 30 SNPs in five of them."""
+    """Coalescent genotypes, the paper's blocks, and a status set by SNPs in five of them."""
     prefix = DATA / f"brsvm_{samples}x{snps}"
     if not Path(f"{prefix}.bim").exists():
         size = "--samples", samples, "--snps", snps
         epiblock("simulate", "coalescent", *size, "--seed", 1, "--make-bed", prefix, repeats=1)
     blocks, pheno = f"{prefix}.blocks", f"{prefix}.pheno"
-    epiblock("blocks", "--bfile", prefix, "--out", blocks, repeats=1)
+    epiblock("blocks", "--bfile", prefix, "--method", "reverse-delete", "--out", blocks, repeats=1)
     flags = "--bfile", prefix, "--blocks", blocks, "--seed", 1, "--out", pheno
     epiblock("simulate", "phenotype", *flags, repeats=1)
     return prefix
@@ -34,6 +35,8 @@ def study(samples, snps):
 def widened(prefix):
     """Copies of a fileset as further chromosomes, unlinked by rotating the samples."""
     wide = Path(f"{prefix}_wide")
+    if Path(f"{wide}.fam").exists():
+        return wide
     lines = [line.split() for line in Path(f"{prefix}.bim").read_text().splitlines()]
     rows = np.fromfile(f"{prefix}.bed", np.uint8, offset=3).reshape(len(lines), -1)
     with open(f"{wide}.bed", "wb") as bed, open(f"{wide}.bim", "w") as bim:
@@ -108,12 +111,14 @@ def race(job, problem, python, targets):
         )
 
 
-def whole_run(job, prefix, pheno, target=""):
+def whole_run(job, prefix, pheno, env, target=""):
     metrics = DATA / "brsvm_metrics.tsv"
     flags = "--bfile", prefix, "--pheno", pheno, "--metrics", metrics
-    timing = epiblock("brsvm", *flags, repeats=1)
+    timing = epiblock("brsvm", *flags, repeats=1, env=env)
     found = pd.read_csv(metrics, sep="\t", index_col=0).VALUE
-    detail = f"{found['nonzero']:.0f} weights, test AUC {found['test_auc']:.3f}"
+    detail = (
+        f"{found['nonzero']:.0f} weights, test AUC {found['test_auc']:.3f}; CPU {timing.cpu:.1f} s"
+    )
     report(f"Default run, {job}", f"{timing.wall:.1f} s, {timing.megabytes:.0f} MB", target, detail)
 
 
@@ -126,7 +131,9 @@ def main():
     problem = write_problem(small, "hinge", 0.5, PATH[-1:])
     race("Hinge br, one λ, 2,000 x 1,000", problem, sys.executable, {"clarabel": 500})
 
-    epiblock("brsvm", "--bfile", small, "--pheno", f"{small}.pheno", "--lambda", 1, repeats=1)
-    whole_run("2,000 x 1,000", small, f"{small}.pheno")
-    whole_run("10,000 x 8,000", large, f"{large}.pheno")
-    whole_run("10,000 x 200,000", widened(large), f"{large}.pheno", "under 1,500 MB")
+    with tempfile.TemporaryDirectory() as cache:
+        env = {"EPIBLOCK_CACHE_DIR": cache}
+        whole_run("2,000 x 1,000, first ever (compiling)", small, f"{small}.pheno", env)
+        whole_run("2,000 x 1,000", small, f"{small}.pheno", env)
+        whole_run("10,000 x 8,000", large, f"{large}.pheno", env)
+        whole_run("10,000 x 200,000", widened(large), f"{large}.pheno", env, "under 1,500 MB")

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 from support import error, parse, plink, random_genotypes, run, shared, table, write_fileset
+
+from epiblock.methods.brsvm.tuning import Point, is_past_best
 
 SAMPLES, VARIANTS, CAUSAL = 900, 90, [10, 40, 70]
 WEIGHT_COLUMNS = ["CHR", "BP", "SNP", "A1", "BLOCK", "WEIGHT", "P"]
@@ -141,6 +144,32 @@ def test_short_lists(study, default):
     _, metrics, _ = brsvm(study.prefix, "--select", "1se")
     assert metrics["lambda"] > default[1]["lambda"]
     assert metrics["cv_auc"] >= default[1]["cv_auc"] - default[1]["cv_auc_se"]
+
+
+def test_path_waits_out_a_few_strong_blocks():
+    def ends(*steps):
+        """Each step is (weights, blocks, merit), with a standard error of 0.01."""
+        errors = np.array([0.01])
+        path = [Point(SimpleNamespace(rows=range(n)), *step, errors) for n, *step in steps]
+        return is_past_best(path)
+
+    start = (0, 0, 0.5), (120, 1, 0.66)
+    assert not ends(*start, (270, 3, 0.66), (480, 5, 0.65), (670, 8, 0.65))
+    assert ends(*start, (270, 9, 0.66), (480, 15, 0.6605), (670, 25, 0.66))
+    assert not ends(*start, (270, 9, 0.66), (480, 15, 0.665), (670, 45, 0.66))
+    assert ends(*start, (270, 9, 0.66), (480, 25, 0.65))
+
+
+def test_default_path_passes_2000_weights_in_large_blocks(tmp_path):
+    rng = np.random.default_rng(3)
+    causal = random_genotypes(rng, 12, 300, maf=(0.2, 0.5))
+    calls = np.repeat(causal, 360, axis=0)
+    calls = np.where(rng.random(calls.shape) < 0.1, rng.permuted(calls, axis=1), calls)
+    genetic = causal.sum(axis=0) + rng.normal(0, 0.3, 300)
+    prefix = write_fileset(tmp_path / "dense", calls, 1 + (genetic > np.median(genetic)))
+    weights, metrics, _ = brsvm(prefix, "--folds", 2, "--gap", 0.01)
+    assert len(weights) > 2400
+    assert metrics["test_auc"] > 0.9
 
 
 def test_threads_change_nothing(study):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from support import random_genotypes, write_fileset
 
-from epiblock.kernels.newton import add_penalty_hessian
+from epiblock.kernels.newton import PenaltyHessian, add_penalty_hessian, penalty_hessian
+from epiblock.methods.brsvm import hessian as hessian_module
 from epiblock.methods.brsvm import solver as solver_module
 from epiblock.methods.brsvm.design import Design, Genotypes
-from epiblock.methods.brsvm.hessian import Factor, Gram, SampleFactor
+from epiblock.methods.brsvm.hessian import Factor, Gram, Iteration, SampleFactor
 from epiblock.methods.brsvm.objective import LOSSES, Objective
 from epiblock.methods.brsvm.path import follow_path, start_path
 from epiblock.methods.brsvm.solver import Solver
@@ -90,19 +91,22 @@ def test_gram_and_factor_match_numpy(tmp_path, missing, covariates):
 
 
 @pytest.mark.parametrize(("alpha", "squared"), PENALTIES)
-def test_solving_over_samples_gives_the_same_step(tmp_path, alpha, squared):
+@pytest.mark.parametrize("form", [SampleFactor, Iteration])
+def test_every_form_gives_the_same_step(tmp_path, monkeypatch, form, alpha, squared):
+    monkeypatch.setattr(hessian_module, "STEP_ACCURACY", 1e-10)
     rng = np.random.default_rng(4)
     calls, starts = random_genotypes(rng, 300, 200, 0.1), np.arange(0, 301, 10)
     design, _ = make_design(tmp_path, calls, starts, rng.normal(size=(200, 2)))
     rows, curvatures = np.arange(5, 290), design.genotypes.padded(rng.choice([0, 0, 0.01], 200))
     penalty = Objective(0, alpha, squared).penalty(starts, rows, 1.0)
     values = rng.normal(size=len(rows)) * np.where(rows < 100, 0.01, 1)
-    at = penalty, 2.0, values, np.where(np.abs(values) > 0.3, values, 0)
+    bends = PenaltyHessian(penalty.starts, np.empty(len(rows)), np.empty(len(rows)))
+    penalty_hessian(penalty, 2.0, values, np.where(np.abs(values) > 0.3, values, 0), bends)
     lower = Gram(design, rows).lower(curvatures, 0)
-    add_penalty_hessian(*at, lower)
+    add_penalty_hessian(bends, lower)
     descent = rng.normal(size=len(lower))
     expected = np.linalg.solve(np.tril(lower) + np.tril(lower, -1).T + np.eye(288) / 100, descent)
-    found = SampleFactor(design, rows, curvatures, at, 0.01).solve(descent)
+    found = form(design, rows, curvatures, bends, 0.01).solve(descent)
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -135,6 +139,24 @@ def test_optimum_and_certificate_match_cvxpy(tmp_path, loss, alpha, squared, wit
         assert found.gap <= tolerance
         assert found.objective * (1 - found.gap) <= optimum * (1 + 3e-8)
     assert len(found.rows) > 3
+
+
+@pytest.mark.parametrize(("alpha", "squared"), PENALTIES)
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_iterated_steps_reach_the_same_optimum(tmp_path, monkeypatch, loss, alpha, squared):
+    rng = np.random.default_rng(7)
+    calls, starts = random_genotypes(rng, 120, 300, 0.05, linkage=0.9), np.arange(0, 121, 10)
+    design, x = make_design(tmp_path, calls, starts, rng.normal(size=(300, 2)))
+    y = np.sign(x[:, 3] - x[:, 50] + rng.normal(size=300))
+    objective, found = Objective(LOSSES[loss], alpha, squared), []
+    monkeypatch.setattr(hessian_module, "LEAST_VARIANTS", 1)
+    for cost in (np.inf, 0):
+        monkeypatch.setattr(hessian_module, "ITERATED_COST", cost)
+        solver, _ = make_solver(design, objective, y, np.full(300, 1 / 300), 1e-7)
+        found += next(follow_path([solver], [0.005]))
+    assert found[0].cost > found[1].cost == 0
+    assert found[1].gap <= 1e-7
+    assert found[1].objective == pytest.approx(found[0].objective, rel=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -53,7 +53,7 @@ def by_measure(training, class_weight):
             training.folds, np.arange(len(y))
         ]
         margins = (2 * y - 1) * scores
-        path.append(tuning.judge(training, solutions))
+        path.append(tuning.judge(training, fitting, solutions))
         others = np.average([margins > 0, -np.maximum(0, 1 - margins)], axis=1, weights=weights)
         merits.append([path[-1].merit, *others])
     return [test_auc(training, path[best]) for best in np.argmax(merits, axis=0)]

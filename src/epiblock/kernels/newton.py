@@ -36,6 +36,14 @@ class Penalty(NamedTuple):
     squared: bool
 
 
+class PenaltyHessian(NamedTuple):
+    """In each block, diag(own) - along along'."""
+
+    starts: Indices
+    own: Floats
+    along: Floats
+
+
 @helper
 def _residuals(loss: Loss, scores: Floats, out: Floats) -> None:
     y, shares, anchors = loss.y, loss.shares, loss.anchors
@@ -91,55 +99,63 @@ def _prox(penalty: Penalty, rho: float, values: Floats, out: Floats) -> None:
 
 
 @kernel
-def add_penalty_hessian(
-    penalty: Penalty, rho: float, values: Floats, sparse: Floats, hessian: Floats
+def penalty_hessian(
+    penalty: Penalty, rho: float, values: Floats, sparse: Floats, out: PenaltyHessian
 ) -> None:
-    """Add rho (I - the derivative of the proximal map) to the last rows' lower triangle."""
-    first = hessian.shape[0] - values.size
+    """Fill `out` with rho (I - the derivative of the proximal map)."""
     for block in range(penalty.block_weights.size):
         start, stop = penalty.starts[block], penalty.starts[block + 1]
         curvature = rho * (1 - _kept_share(penalty, block, rho, values))
         square = 0.0
         for j in range(start, stop):
             square += sparse[j] ** 2
-            hessian[first + j, first + j] += rho if sparse[j] == 0 else curvature
-        if square > 0 and curvature > 0 and not penalty.squared:
-            for j in range(start, stop):
-                row, part = hessian[first + j][first + start :], sparse[start : j + 1]
-                for k in range(part.size):
-                    row[k] -= curvature * sparse[j] / square * part[k]
+            out.own[j] = rho if sparse[j] == 0 else curvature
+        scale = np.sqrt(curvature / square) if square > 0 and not penalty.squared else 0.0
+        for j in range(start, stop):
+            out.along[j] = scale * sparse[j]
 
 
 @kernel
-def whiten(
-    penalty: Penalty, rho: float, values: Floats, sparse: Floats, damping: float, rows: Floats
-) -> None:
-    """Multiply `rows` by B^(-1/2), where B is the Hessian above plus damping x I."""
-    first, width = rows.shape[0] - values.size, rows.shape[1]
+def add_penalty_hessian(penalty: PenaltyHessian, hessian: Floats) -> None:
+    """Add it to the last rows' lower triangle."""
+    first = hessian.shape[0] - penalty.own.size
+    for block in range(penalty.starts.size - 1):
+        start = penalty.starts[block]
+        for j in range(start, penalty.starts[block + 1]):
+            row, part = hessian[first + j][first + start :], penalty.along[start : j + 1]
+            row[j - start] += penalty.own[j]
+            if penalty.along[j] != 0:
+                for k in range(part.size):
+                    row[k] -= penalty.along[j] * part[k]
+
+
+@kernel
+def whiten(penalty: PenaltyHessian, damping: float, rows: Floats) -> None:
+    """Multiply `rows` by B^(-1/2), where B is the penalty's Hessian plus damping x I."""
+    first, width = rows.shape[0] - penalty.own.size, rows.shape[1]
     for j in range(first):
         for k in range(width):
             rows[j, k] /= np.sqrt(damping)
-    along = np.empty(width)
-    for block in range(penalty.block_weights.size):
+    sums = np.empty(width)
+    for block in range(penalty.starts.size - 1):
         start, stop = penalty.starts[block], penalty.starts[block + 1]
-        curvature = rho * (1 - _kept_share(penalty, block, rho, values))
-        square = 0.0
+        curvature = 0.0
         for k in range(width):
-            along[k] = 0.0
+            sums[k] = 0.0
         for j in range(start, stop):
-            row, weight = rows[first + j], sparse[j]
-            scale = 1 / np.sqrt(damping + (rho if weight == 0 else curvature))
-            square += weight**2
+            row, along = rows[first + j], penalty.along[j]
+            scale = 1 / np.sqrt(damping + penalty.own[j])
+            curvature += along**2
             for k in range(width):
                 row[k] *= scale
-                along[k] += weight * row[k]
-        if square > 0 and curvature > 0 and not penalty.squared:
+                sums[k] += along * row[k]
+        if curvature > 0:
             # The block norm is straight along the block's own weights: only damping acts there.
-            stretch = (np.sqrt(1 + curvature / damping) - 1) / square
+            stretch = (np.sqrt(1 + curvature / damping) - 1) / curvature
             for j in range(start, stop):
-                row, amount = rows[first + j], stretch * sparse[j]
+                row, amount = rows[first + j], stretch * penalty.along[j]
                 for k in range(width):
-                    row[k] += amount * along[k]
+                    row[k] += amount * sums[k]
 
 
 @inline

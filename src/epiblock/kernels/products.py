@@ -55,7 +55,7 @@ def split_digits(values: Floats, unit: float, digits: Digits) -> None:
 
 
 @inline
-def _codes(row: Words, word: int, only_missing: bool) -> tuple[Vector, Vector]:
+def _codes(row: Words, word: int, only_missing: np.bool_) -> tuple[Vector, Vector]:
     """Two-bit codes of a chunk's even samples and of its odd ones, eight to a lane."""
     low = reinterpret(load(row, word, 8), np.uint16)
     high = reinterpret(load(row, row.shape[1] + word, 8), np.uint16)
@@ -83,7 +83,7 @@ def _total(sums: Sums) -> int:
 
 @helper
 def _dot_two(
-    first: Words, second: Words, ahead: tuple[Words, Words], digits: Digits, only_missing: bool
+    first: Words, second: Words, ahead: tuple[Words, Words], digits: Digits, only_missing: np.bool_
 ) -> tuple[int, int]:
     """Two variants' sums of code (3 if missing) times value, or of the missing calls' values."""
     words, zero = first.shape[1], splat(np.int32(0), 16)

@@ -11,6 +11,7 @@ from epiblock.methods.brsvm.results import Result, covariate_scores
 from epiblock.plots.figure import new_figure, save_figure
 
 MOST_CHROMOSOME_LABELS = 30
+LABEL_WIDTH = 0.018  # As a share of the axis.
 
 
 def plot_results(results: list[Result], path: Path) -> None:
@@ -75,7 +76,8 @@ def _draw_paths(axes: Axes, results: list[Result]) -> None:
     axes.set(title="Cross-validation, with the chosen λ", xlabel="λ", ylabel=merit, xscale="log")
     # The default labels of a log axis are TeX markup.
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 10 * low else range(1, 10)))
     axes.xaxis.set_minor_formatter("")
     axes.invert_xaxis()
     axes.legend()
@@ -99,7 +101,12 @@ def _draw_manhattan(axes: Axes, result: Result, heights: np.ndarray) -> None:
     axes.axhline(threshold, color="0.3", lw=0.8, ls="--", label="Bonferroni 0.05")
     axes.set(xlabel="Variants, in order of position", ylabel="-log10 marginal P")
     if 1 < len(present) <= MOST_CHROMOSOME_LABELS:
-        axes.set_xticks(np.cumsum(sizes) - sizes / 2, [table.contigs[k] for k in present])
+        middles, labels, last = np.cumsum(sizes) - sizes / 2, [], -np.inf
+        for middle, contig in zip(middles, present):
+            has_room = middle - last > LABEL_WIDTH * len(places)
+            labels.append(table.contigs[contig] if has_room else "")
+            last = middle if has_room else last
+        axes.set_xticks(middles, labels)
         axes.set_xlabel("Chromosome")
         axes.tick_params(axis="x", labelsize=7)
     axes.set_title(result.name, loc="left")

@@ -7,8 +7,6 @@ from typer import Option
 
 from epiblock.study.options import share_option
 
-MOST_NONZERO = 2000
-
 
 @dataclass(frozen=True)
 class Fitting:
@@ -37,8 +35,9 @@ class Fitting:
         Option(help="1se takes the strongest penalty within a standard error of the best."),
     ] = "best"
     max_nonzero: Annotated[
-        int, Option(min=1, metavar="N", help="End the path before it has more weights than this.")
-    ] = MOST_NONZERO
+        int | None,
+        Option(min=1, metavar="N", help="The most weights. [default: 2000, or more while fast]"),
+    ] = None
     folds: Annotated[int, Option(min=2, max=100, metavar="N", help="Cross-validation folds.")] = 5
     test_fraction: Annotated[
         float, Option(min=0, max=0.9, metavar="X", help="The share of samples held out to test.")

@@ -53,6 +53,12 @@ class Genotypes:
     def has_missing(self) -> bool:
         return not np.isnan(self.fills).all()
 
+    @cached_property
+    def variances(self) -> Floats:
+        """With the means in place of missing calls."""
+        squares = self.counts[:, :MISSING] * (np.arange(MISSING) - self.means[:, None]) ** 2
+        return np.asarray(squares.sum(axis=1) / self.samples)
+
     @property
     def length(self) -> int:
         return 64 * int(self.planes.shape[2])
@@ -114,6 +120,9 @@ class Design:
         to_raw = np.block([[1, -means @ slopes], [np.zeros((len(slopes), 1)), slopes]])
         fixed = np.vstack([np.ones(len(standard)), (standard @ rotation).T])
         return cls(genotypes, block_starts, genotypes.padded(fixed), to_raw)
+
+    def blocks_of(self, rows: Indices) -> Indices:
+        return np.searchsorted(self.block_starts, rows, side="right") - 1
 
 
 def score_samples(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from epiblock.kernels import cholesky, gram, newton, products
+from epiblock.kernels.newton import PenaltyHessian
 from epiblock.kernels.planes import Indices
 from epiblock.kernels.products import Floats
 from epiblock.methods.brsvm.design import Design, aligned
@@ -16,11 +17,12 @@ from epiblock.runtime.errors import DataError
 
 MOST_WORKING = 8192  # A Newton step takes time as the cube of this.
 _REMEDY = "fit fewer at once, with a larger --lambda, a lower --max-nonzero or smaller blocks"
-# With fewer curved samples than this for each variant, it is faster to solve over the samples.
-FEW_SAMPLES, LEAST_VARIANTS = 0.4, 200
-
-# The penalty, rho, and the values before and after its proximal map.
-PenaltyAt = tuple[newton.Penalty, float, Floats, Floats]
+# Measured costs, in floating-point operations of a Cholesky factor, that choose how to solve: for
+# an entry of a Gram matrix, for a genotype that is unpacked, and for one in an iterated solve.
+GRAM_COST, UNPACK_COST, ITERATED_COST = 80, 140, 200
+LEAST_VARIANTS = 200
+CURVATURE_DRIFT = 0.15  # How far a smooth loss's curvatures may move before a new Gram matrix.
+MOST_ITERATIONS, STEP_ACCURACY = 200, 0.03
 
 _rooms = threading.local()
 
@@ -51,6 +53,7 @@ class Gram:
     """[fixed, X]' D [fixed, X] for some variants and a changing D. A thread holds one at a time."""
 
     def __init__(self, design: Design, rows: Indices) -> None:
+        require_room(design, len(rows))
         self.design, self.rows = design, rows
         planes = design.genotypes.planes
         self.fills = design.genotypes.fills[rows]
@@ -109,41 +112,108 @@ class SampleFactor:
     """Solves with A'A + B by way of I + A B⁻¹ A' (Woodbury's identity), for an A of few rows."""
 
     def __init__(
-        self, design: Design, rows: Indices, curvatures: Floats, at: PenaltyAt, damping: float
+        self,
+        design: Design,
+        rows: Indices,
+        curvatures: Floats,
+        penalty: PenaltyHessian,
+        damping: float,
     ) -> None:
         genotypes, fixed, samples = design.genotypes, design.fixed, np.flatnonzero(curvatures > 0)
         scales = np.sqrt(curvatures[samples])
-        self._at = at[0], at[1], at[2].copy(), at[3].copy()  # The line search moves them.
-        self._damping = damping
+        self._penalty, self._damping = penalty, damping
         self._whitened = _scratch("lower", (len(fixed) + len(rows), len(samples)))
         self._whitened[: len(fixed)] = fixed[:, samples] * scales
         products.unpack(
             genotypes.planes, genotypes.fills, rows, samples, scales, self._whitened[len(fixed) :]
         )
-        newton.whiten(*at, damping, self._whitened)
+        newton.whiten(penalty, damping, self._whitened)
         self._inner = Factor(self._whitened.T @ self._whitened, 1.0)
 
     def solve(self, values: Floats) -> Floats:
         solved = values.copy()
-        newton.whiten(*self._at, self._damping, solved.reshape(-1, 1))
+        newton.whiten(self._penalty, self._damping, solved.reshape(-1, 1))
         solved -= self._whitened @ self._inner.solve(solved @ self._whitened)
-        newton.whiten(*self._at, self._damping, solved.reshape(-1, 1))
+        newton.whiten(self._penalty, self._damping, solved.reshape(-1, 1))
+        return solved
+
+
+class Iteration:
+    """Solves roughly, by conjugate gradients on the packed genotypes. It holds no matrix."""
+
+    def __init__(
+        self,
+        design: Design,
+        rows: Indices,
+        curvatures: Floats,
+        penalty: PenaltyHessian,
+        damping: float,
+    ) -> None:
+        self._design, self._rows, self._curvatures = design, rows, curvatures
+        self._starts, self._sizes = penalty.starts[:-1], np.diff(penalty.starts)
+        self._own, self._along = penalty.own, penalty.along
+        self._damping, self._means = damping, design.genotypes.means[rows]
+        spreads = curvatures.sum() * design.genotypes.variances[rows] + self._own - self._along**2
+        self._diagonal = np.append(design.fixed**2 @ curvatures, spreads) + damping
+        self._enough = 0.0
+
+    def _times(self, step: Floats) -> Floats:
+        genotypes, fixed = self._design.genotypes, self._design.fixed
+        weights = step[len(fixed) :]
+        pulls = self._curvatures * genotypes.scores(self._rows, weights, step[: len(fixed)] @ fixed)
+        along = np.add.reduceat(self._along * weights, self._starts).repeat(self._sizes)
+        variants = genotypes.correlate(self._rows, pulls[None])[0]
+        variants += self._own * weights - self._along * along
+        return np.append(fixed @ pulls, variants) + self._damping * step
+
+    def _guess(self, values: Floats) -> Floats:
+        """Solve as if the centred predictors were uncorrelated."""
+        guess, first = values.copy(), len(self._design.fixed)
+        guess[first:] -= values[0] * self._means
+        guess /= self._diagonal
+        guess[0] -= guess[first:] @ self._means
+        return guess
+
+    def solve(self, values: Floats) -> Floats:
+        solved, left, direction = np.zeros_like(values), values.copy(), self._guess(values)
+        size = left @ direction
+        # A second call only asks what the step left to gain, which takes few iterations.
+        self._enough = self._enough or STEP_ACCURACY**2 * float(size)
+        for _ in range(MOST_ITERATIONS):
+            if size <= self._enough:
+                break
+            change = self._times(direction)
+            length = size / (direction @ change)
+            solved += length * direction
+            left -= length * change
+            guess, last = self._guess(left), size
+            size = left @ guess
+            direction = guess + size / last * direction
         return solved
 
 
 class Hessian:
-    """Factors the Hessian of one working set, in whichever form is smaller."""
+    """Solves with the Hessian of one working set, in whichever way is fastest."""
 
-    def __init__(self, design: Design, rows: Indices, drift: float) -> None:
-        require_room(design, len(rows))
-        self.design, self.rows, self.drift = design, rows, drift
+    def __init__(self, design: Design, rows: Indices, is_smooth: bool) -> None:
+        self.design, self.rows, self.is_smooth = design, rows, is_smooth
+        self.cost = 0.0  # Of the last factor.
         self._gram: Gram | None = None
 
-    def factor(self, curvatures: Floats, at: PenaltyAt, damping: float) -> Factor | SampleFactor:
-        size = len(self.rows)
-        if size >= LEAST_VARIANTS and np.count_nonzero(curvatures > 0) < FEW_SAMPLES * size:
-            return SampleFactor(self.design, self.rows, curvatures, at, damping)
+    def factor(
+        self, curvatures: Floats, penalty: PenaltyHessian, damping: float
+    ) -> Factor | SampleFactor | Iteration:
+        size, curved = float(len(self.rows)), float(np.count_nonzero(curvatures > 0))
+        genotypes = self.design.genotypes
+        direct = size**3 / 3 + GRAM_COST * (size * (1 + genotypes.has_missing)) ** 2
+        over_samples = curved * size * (curved + UNPACK_COST) + curved**3 / 3
+        # The hinge loss curves so sharply that the iterations would be countless.
+        iterated = ITERATED_COST * size * genotypes.length if self.is_smooth else np.inf
+        self.cost = min(direct, over_samples, iterated) if size >= LEAST_VARIANTS else direct
+        if self.cost != direct:
+            form = SampleFactor if self.cost == over_samples else Iteration
+            return form(self.design, self.rows, curvatures, penalty, damping)
         self._gram = self._gram or Gram(self.design, self.rows)
-        lower = self._gram.lower(curvatures, self.drift)
-        newton.add_penalty_hessian(*at, lower)
+        lower = self._gram.lower(curvatures, CURVATURE_DRIFT if self.is_smooth else 0)
+        newton.add_penalty_hessian(penalty, lower)
         return Factor(lower, damping)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epiblock.kernels import newton
-from epiblock.kernels.newton import HINGE, SQUARED, Loss, Penalty
+from epiblock.kernels.newton import HINGE, SQUARED, Loss, Penalty, PenaltyHessian
 from epiblock.kernels.planes import Indices
 from epiblock.kernels.products import Floats
 from epiblock.methods.brsvm.design import Design
@@ -18,12 +18,11 @@ from epiblock.methods.brsvm.hessian import Hessian
 from epiblock.methods.brsvm.objective import Objective, levels_of, penalty_value
 
 # These affect only the time taken. Sigma is how sharply the kinks of the objective are kept.
-FIRST_SIGMA_HINGE, FIRST_SIGMA_SMOOTH, SIGMA_GROWTH, LAST_SIGMA = 5.0, 30.0, 2.5, 1e5
-RHO_PER_SIGMA = 3.0
+HINGE_SIGMAS, SMOOTH_SIGMAS = (15.0, 1.5), (20.0, 2.5)  # The first, and its growth.
+LAST_SIGMA, RHO_PER_SIGMA = 1e5, 5.0
 DAMPING = 0.1
 INNER_ACCURACY = 0.03
-CURVATURE_DRIFT = 0.15  # How far a smooth loss's curvatures may move before a new Gram matrix.
-CANDIDATE_LEVEL, WORKING_LEVEL = 0.75, 0.98
+CANDIDATE_LEVEL, WORKING_LEVEL = 0.75, 0.995
 LEAST_CHANGE, LEAST_CANDIDATES = 50, 1000
 MOST_UPDATES, MOST_STEPS = 200, 50
 
@@ -35,6 +34,7 @@ class Solution(NamedTuple):
     scores: Floats
     loss: float
     norm: float  # The penalty at λ = 1.
+    cost: float  # Of the last Newton step, in floating-point operations.
     strength: float = np.nan  # λ
     objective: float = np.nan
     gap: float = 1.0  # Relative to the objective.
@@ -56,7 +56,7 @@ class Solver:
         mean = y[shares > 0].mean()
         # The size of a score, which makes the steps the same in any unit of a trait.
         self.scale = float(np.sqrt(shares @ (y - mean) ** 2) if objective.loss == SQUARED else 1)
-        self.first_sigma = FIRST_SIGMA_HINGE if objective.loss == HINGE else FIRST_SIGMA_SMOOTH
+        self.first_sigma, self.growth = HINGE_SIGMAS if objective.loss == HINGE else SMOOTH_SIGMAS
         self.fixed_weights = np.zeros(len(design.fixed))
         self.fixed_weights[0] = mean
         self.rows = self.candidates = np.empty(0, np.int64)
@@ -79,13 +79,11 @@ class Solver:
     def improve(self) -> None:
         """Solve over the candidates."""
         genotypes, penalty = self.design.genotypes, self._penalty(self.candidates)
-        last_rows, drift = None, 0 if self.objective.loss == HINGE else CURVATURE_DRIFT
+        last_rows = None
         while self.updates < MOST_UPDATES:
             if self.rows is not last_rows:
-                hessian, own_penalty = (
-                    Hessian(self.design, self.rows, drift),
-                    self._penalty(self.rows),
-                )
+                hessian = Hessian(self.design, self.rows, self.objective.loss != HINGE)
+                own_penalty = self._penalty(self.rows)
                 scores = self._scores(self.weights, self.fixed_weights)
             self.updates += 1
             self._update_multipliers(hessian, own_penalty, scores)
@@ -99,7 +97,7 @@ class Solver:
                 break
             last_rows = self.rows
             if not self._revise(correlations, levels):
-                self.sigma = min(LAST_SIGMA, self.sigma * SIGMA_GROWTH)
+                self.sigma = min(LAST_SIGMA, self.sigma * self.growth)
 
     def certify(self, correlations: Floats) -> bool:
         """Take X' `dual` for all variants, set the solution's gap, and say whether to stop."""
@@ -110,7 +108,7 @@ class Solver:
         if self.solution.gap <= self.tolerance or self.updates >= MOST_UPDATES:
             return True
         # Newton steps find new weights sooner with the kinks rounded off again.
-        self.sigma = max(self.first_sigma, self.sigma / SIGMA_GROWTH**3)
+        self.sigma = max(self.first_sigma, self.sigma / self.growth**3)
         strongest = _strongest(levels, CANDIDATE_LEVEL, 3 * len(self.rows) + LEAST_CANDIDATES)
         self.candidates = np.union1d(self.candidates, strongest)
         self._revise(correlations[self.candidates], levels[self.candidates])
@@ -183,7 +181,9 @@ class Solver:
             curvatures = np.empty_like(scores)
             newton.loss_curvatures(loss, residuals, curvatures)
             damping = DAMPING * np.abs(descent).max() / self.scale + 1e-9 * self.sigma
-            factor = hessian.factor(curvatures, (penalty, rho, values, sparse), damping)
+            bends = PenaltyHessian(penalty.starts, np.empty_like(values), np.empty_like(values))
+            newton.penalty_hessian(penalty, rho, values, sparse, bends)
+            factor = hessian.factor(curvatures, bends, damping)
             step = factor.solve(descent)
             fixed_step, weight_step = step[: len(fixed)], step[len(fixed) :]
             steps = self._scores(weight_step, fixed_step), weight_step
@@ -199,6 +199,7 @@ class Solver:
             sparse_scores,
             self.objective.mean_loss(self.y, self.shares, sparse_scores),
             penalty_value(penalty, sparse) / self.strength,
+            hessian.cost,
         )
 
 

@@ -43,8 +43,7 @@ class Training:
         return self.study.y[~self.is_test]
 
     def blocks_of(self, rows: Indices) -> list[str | None]:
-        blocks = np.searchsorted(self.design.block_starts, rows, side="right") - 1
-        return [self.block_names[block] for block in blocks]
+        return [self.block_names[block] for block in self.design.blocks_of(rows)]
 
     @property
     def significant_log_p(self) -> float:
@@ -60,7 +59,7 @@ class Training:
         total, square = powers.sum(axis=1)[:, None] - lost
         counts, means = genotypes.counts[rows], genotypes.means[rows]
         called = genotypes.samples - counts[:, MISSING].astype(np.float64)
-        spread_x = counts[:, 1] + 4.0 * counts[:, 2] - called * means**2
+        spread_x = genotypes.samples * genotypes.variances[rows]
         spread_y = square - total**2 / called
         spread_y[(called < 3) | (spread_y < 1e-7 * powers[1].max())] = np.nan
         r2 = np.minimum(1 - 1e-15, (sums[0] - means * total) ** 2 / (spread_x * spread_y))

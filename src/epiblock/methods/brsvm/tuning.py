@@ -15,14 +15,18 @@ from epiblock.methods.brsvm.solver import Solution, Solver
 from epiblock.methods.brsvm.training import Training
 from epiblock.runtime import log
 from epiblock.runtime.errors import DataError
-from epiblock.study.brsvm_options import MOST_NONZERO, Fitting
+from epiblock.study.brsvm_options import Fitting
 
 PATH = np.geomspace(1, 1e-3, 67)  # As shares of the λ at which the first weight leaves zero.
 APPROACH = 0.7  # The step towards a given λ.
-# The path ends after this many steps with no gain, once the model has also grown well past the
-# best one: while a lone strong variant is the whole model, the merit cannot move.
-PATIENCE, GROWTH, GROWTH_FLOOR = 3, 1.5, 100
-PATIENCE_WITHOUT_GROWTH = 30
+# The steps that the path goes on after the last gain that mattered, by whether the model has since
+# (grown, got worse). While a few strong blocks are the whole model, the merit cannot move.
+PATIENCE = {(True, True): 2, (True, False): 3, (False, True): 10, (False, False): 30}
+MORE_WEIGHTS, MORE_BLOCKS, MANY_BLOCKS = 100, 20, 50
+LEAST_GAIN, LEAST_FALL = 0.1, 0.5  # In standard errors.
+# Without --max-nonzero, the path ends where a Newton step costs as much as 2,000 dense weights.
+DENSE_WEIGHTS = 2000
+MOST_COST = DENSE_WEIGHTS**3 / 3
 # One of many λ will beat the empty model by chance, but seldom by this many standard errors.
 CHANCE = 3.5
 
@@ -31,6 +35,7 @@ class Point(NamedTuple):
     """One λ of the path."""
 
     solution: Solution  # On all training samples.
+    blocks: int  # With weights. The l1 penalty knows no blocks, so there each weight counts.
     merit: float  # The cross-validated AUC, or R2 of a quantitative trait.
     errors: Floats  # Each sample's part in the merit's error.
 
@@ -52,12 +57,16 @@ def is_balanced(training: Training, fitting: Fitting) -> bool:
     return training.is_status and (fitting.class_weight or default) == "balanced"
 
 
+def _alpha(fitting: Fitting) -> float:
+    return {"br": fitting.alpha, "ubr": 0.0, "l1": 1.0}[fitting.penalty]
+
+
 def new_solver(training: Training, fitting: Fitting, held_out: int = -1) -> Solver:
     """A solver for the training samples outside one fold, with the covariates already fitted."""
     y, shares = training.y, (training.folds != held_out).astype(np.float64)
     if is_balanced(training, fitting):
         shares /= np.where(y == 1, shares @ y, shares @ (1 - y))
-    alpha = {"br": fitting.alpha, "ubr": 0.0, "l1": 1.0}[fitting.penalty]
+    alpha = _alpha(fitting)
     objective = Objective(
         LOSSES[fitting.loss], alpha, fitting.block_norm == "squared" and alpha < 1
     )
@@ -78,10 +87,12 @@ def fit_model(training: Training, fitting: Fitting) -> Fit:
     chosen = path[choose(path, fitting.select)]
     best = path[_best(path)]
     if chosen is path[0]:
+        weights = " --class-weight balanced" if is_balanced(training, fitting) else ""
+        remedy = f" To fit that, use --lambda {best.solution.strength:.6g}{weights}."
         log.info(
             f"No λ beat the sparsest model by more than chance allows, so that one is kept: its "
             f"cross-validated {'AUC' if training.is_status else 'R2'} is {chosen.merit:.3f}, and "
-            f"the best was {best.merit:.3f}, at λ = {best.solution.strength:.6g}."
+            f"the best was {best.merit:.3f}.{'' if best is chosen else remedy}"
         )
     if best is path[-1] and ending:
         log.warn(f"the best λ is the last one tried: {ending}.")
@@ -116,7 +127,7 @@ def fold_paths(training: Training, fitting: Fitting) -> Iterator[list[Solution]]
     yield from follow_path(solvers, strengths[1:])
 
 
-def judge(training: Training, solutions: list[Solution]) -> Point:
+def judge(training: Training, fitting: Fitting, solutions: list[Solution]) -> Point:
     """Score each fold's solution on the samples that it left out."""
     merit, errors = 0.0, np.empty(len(training.y))
     for fold, solution in enumerate(solutions[1:]):
@@ -127,7 +138,9 @@ def judge(training: Training, solutions: list[Solution]) -> Point:
         else:
             part, errors[held] = measures.explained(y, scores, float(training.y.var()))
         merit += part
-    return Point(solutions[0], merit / len(solutions[1:]), errors / len(solutions[1:]))
+    rows = solutions[0].rows
+    blocks = np.unique(training.design.blocks_of(rows)) if _alpha(fitting) < 1 else rows
+    return Point(solutions[0], len(blocks), merit / len(solutions[1:]), errors / len(solutions[1:]))
 
 
 def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], str]:
@@ -143,12 +156,15 @@ def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], 
                 log.warn(str(_not_converged(worst, fitting, "The path ends before it")))
                 return path, ""
             size = len(solutions[0].rows)
-            if path and size > max(fitting.max_nonzero, len(path[0].solution.rows)):
-                ending = f"the next has {size:,} weights. Raise --max-nonzero"
-                return path, ending if fitting.max_nonzero == MOST_NONZERO else ""
-            path.append(judge(training, solutions))
+            has_grown = bool(path) and size > len(path[0].solution.rows)
+            if has_grown and size > (fitting.max_nonzero or np.inf):
+                return path, ""
+            path.append(judge(training, fitting, solutions))
             if is_past_best(path):
                 return path, ""
+            is_slow = size > DENSE_WEIGHTS and solutions[0].cost > MOST_COST
+            if has_grown and is_slow and not fitting.max_nonzero:
+                return path, f"past {size:,} weights it is slow. A higher --max-nonzero goes on"
             advance(1)
     return path, "give a smaller one with --lambda"
 
@@ -158,9 +174,14 @@ def _best(path: list[Point]) -> int:
 
 
 def is_past_best(path: list[Point]) -> bool:
-    best = _best(path)
-    grown = len(path[-1].solution.rows) >= GROWTH * len(path[best].solution.rows) + GROWTH_FLOOR
-    return len(path) - 1 - best >= (PATIENCE if grown else PATIENCE_WITHOUT_GROWTH)
+    gained, last = 0, path[-1]
+    for step, point in enumerate(path):
+        if point.merit > path[gained].merit + LEAST_GAIN * point.standard_error:
+            gained = step
+    is_grown = len(last.solution.rows) >= len(path[gained].solution.rows) + MORE_WEIGHTS
+    is_grown &= last.blocks >= min(MANY_BLOCKS, path[gained].blocks + MORE_BLOCKS)
+    is_worse = last.merit < path[_best(path)].merit - LEAST_FALL * last.standard_error
+    return len(path) - 1 - gained >= PATIENCE[is_grown, is_worse]
 
 
 def choose(path: list[Point], select: str, chance: float = CHANCE) -> int:
