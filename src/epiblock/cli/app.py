@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 import typer
@@ -28,11 +28,17 @@ def build(names: Iterable[str] = COMMANDS) -> Any:
         if hasattr(module, "SUBCOMMANDS"):
             group = _new_app(module.HELP, module.EXAMPLE)
             for function, example in module.SUBCOMMANDS:
-                group.command(function.__name__, epilog=_epilog(example))(as_command(function))
+                _add_command(group, function, example)
             app.add_typer(group, name=name)
         else:
-            app.command(name, epilog=_epilog(module.EXAMPLE))(as_command(getattr(module, name)))
+            _add_command(app, getattr(module, name), module.EXAMPLE)
     return typer.main.get_command(app)
+
+
+def _add_command(app: typer.Typer, function: Callable[..., None], example: str) -> None:
+    summary = str(function.__doc__).partition("\n")[0]  # Or the list of commands cuts it short.
+    register = app.command(function.__name__, short_help=summary, epilog=_epilog(example))
+    register(as_command(function))
 
 
 def _new_app(help: str, example: str) -> typer.Typer:

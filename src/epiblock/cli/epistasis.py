@@ -32,9 +32,7 @@ def epistasis(
         float | None,
         share_option("Largest P printed. [default: 100000 / pairs, or 1]", "--max-p", "--epi1"),
     ] = None,
-    gap: Annotated[
-        float, Option(min=0, max=1e12, metavar="KB", help="Skip pairs closer than this.")
-    ] = 0,
+    gap: Annotated[float, Option(min=0, metavar="KB", help="Skip pairs closer than this.")] = 0,
     tables: Annotated[
         bool, Option("--tables", help="Add each pair's 3 x 3 counts, and case rates or means.")
     ] = False,
@@ -65,7 +63,7 @@ def epistasis(
         refuse_flags("on a case/control status", "raw_trait")
     else:
         refuse_flags("on a quantitative trait, whose F test is exact", "plain_p")
-    tester, gap_bp = make_tester(study, choice), round(gap * 1000)
+    tester, gap_bp = make_tester(study, choice), round(min(gap * 1000, 2**53))
     report = Report(study.variants, tester, tables)
     job: Job[Any]
     selection: object
