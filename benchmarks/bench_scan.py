@@ -1,11 +1,10 @@
 """`epistasis` beside PLINK 1.9 and statsmodels.
 
-PLINK's time is proportional to the pairs, so it scans the first variants only and is scaled up.
-EPIBLOCK_BENCH_FULL=1 makes it scan them all, which takes several minutes a row.
+PLINK scans the whole study for the first row. Its time is proportional to the pairs, so for the
+others it scans the first variants only and is scaled up.
 """
 
 import functools
-import os
 import shutil
 import time
 
@@ -14,7 +13,6 @@ from harness import DATA, epiblock, measure, report
 from support import random_genotypes, write_fileset
 
 MAX_P = 5e-6
-FULL = bool(os.environ.get("EPIBLOCK_BENCH_FULL"))
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2",
@@ -49,7 +47,7 @@ def plink_seconds(prefix, variants, sampled, *flags, threads=1):
             *("--out", DATA / "plink"),
         ).wall
 
-    if FULL:
+    if sampled == variants:
         return scan(variants)
     start = scan(10)
     return start + (scan(sampled) - start) * pairs(variants) / pairs(sampled)
@@ -73,10 +71,10 @@ def boost(job, target, samples, variants, sampled, threads=1, env=None, **data):
 
 
 def genotypic():
-    one = boost("no missing calls", "20x", 4000, 30000, 8000)
+    one = boost("no missing calls", "20x", 4000, 30000, 30000)
     two = boost("two threads each", "20x", 4000, 30000, 8000, threads=2)
     report("Two threads against one", f"{one.wall / two.wall:.2f}x", "1.8x")
-    boost("compiled for AVX2", "5x", 4000, 30000, 8000, env=AVX2)
+    boost("compiled for AVX2", "5x", 4000, 30000, 30000, env=AVX2)
     boost("1% missing calls", "12x", 4000, 30000, 6000, missing=0.01)
     boost("10% missing calls", "", 4000, 30000, 6000, missing=0.1)
     boost("MAF under 5%", "", 4000, 30000, 6000, maf=(0.002, 0.05))
@@ -86,12 +84,11 @@ def genotypic():
 
 def additive():
     prefix = dataset(4000, 30000)
-    peer = plink_seconds(prefix, 30000, 500, "--epistasis") if not FULL else None
     trait = "--pheno", prefix.with_suffix(".trait")
-    if peer:
-        compare("Additive, status", "300x", prefix, 30000, peer, "--test", "additive")
-        peer = plink_seconds(prefix, 30000, 2000, "--epistasis", *trait)
-        compare("Additive, trait", "15x", prefix, 30000, peer, "--test", "additive", *trait)
+    peer = plink_seconds(prefix, 30000, 500, "--epistasis")
+    compare("Additive, status", "300x", prefix, 30000, peer, "--test", "additive")
+    peer = plink_seconds(prefix, 30000, 2000, "--epistasis", *trait)
+    compare("Additive, trait", "15x", prefix, 30000, peer, "--test", "additive", *trait)
 
 
 def statsmodels_seconds(covariates):

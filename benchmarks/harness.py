@@ -25,8 +25,11 @@ class Timing(NamedTuple):
     cpu: float
     megabytes: float
 
+    def __str__(self):
+        return f"{self.wall:.1f} s and {self.megabytes:.0f} MB"
 
-def measure(*command, repeats=1, env=None, stdin=os.devnull, stdout=os.devnull):
+
+def measure(*command, repeats=1, env=None, stdin=os.devnull, stdout=os.devnull, code=0):
     """The fastest of several runs."""
     timings = []
     for _ in range(repeats):
@@ -42,9 +45,9 @@ def measure(*command, repeats=1, env=None, stdin=os.devnull, stdout=os.devnull):
                 env=USER_ENVIRONMENT | (env or {}),
             )
             wall = time.perf_counter() - started
-            if result.returncode:
+            if result.returncode != code:
                 raise RuntimeError(f"{command} failed:\n{result.stderr}")
-            user, system, kilobytes = map(float, usage.read().split())
+            user, system, kilobytes = map(float, usage.read().split()[-3:])
         timings.append(Timing(wall, user + system, kilobytes / 1024))
     return min(timings)
 
