@@ -141,6 +141,10 @@ def test_default_blocks_are_those_of_the_blocks_command(study):
 
 def test_short_lists(study, default):
     assert 0 < len(brsvm(study.prefix, "--max-nonzero", 4, "--penalty", "l1")[0]) <= 4
+    flags = "--bfile", study.prefix, "--max-nonzero", 4, "--penalty", "ubr", "--blocks", "-"
+    result = run("brsvm", *flags, stdin="1 1 99000 all\n")
+    assert "smallest model has 90 weights" in result.stderr
+    assert parse(result.stdout).empty
     _, metrics, _ = brsvm(study.prefix, "--select", "1se")
     assert metrics["lambda"] > default[1]["lambda"]
     assert metrics["cv_auc"] >= default[1]["cv_auc"] - default[1]["cv_auc_se"]

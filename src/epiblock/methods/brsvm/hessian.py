@@ -20,7 +20,7 @@ _REMEDY = "fit fewer at once, with a larger --lambda, a lower --max-nonzero or s
 # Measured costs, in floating-point operations of a Cholesky factor, that choose how to solve: for
 # an entry of a Gram matrix, for a genotype that is unpacked, and for one in an iterated solve.
 GRAM_COST, UNPACK_COST, ITERATED_COST = 80, 140, 200
-LEAST_VARIANTS = 200
+LEAST_VARIANTS, STRAIGHT_WEIGHTS = 200, 100
 CURVATURE_DRIFT = 0.15  # How far a smooth loss's curvatures may move before a new Gram matrix.
 MOST_ITERATIONS, STEP_ACCURACY = 200, 0.03
 
@@ -207,8 +207,11 @@ class Hessian:
         genotypes = self.design.genotypes
         direct = size**3 / 3 + GRAM_COST * (size * (1 + genotypes.has_missing)) ** 2
         over_samples = curved * size * (curved + UNPACK_COST) + curved**3 / 3
-        # The hinge loss curves so sharply that the iterations would be countless.
-        iterated = ITERATED_COST * size * genotypes.length if self.is_smooth else np.inf
+        iterated = np.inf  # The hinge loss curves so sharply that it would take countless steps.
+        if self.is_smooth:
+            # Large blocks curve their weights. Each weight left straight slows the iterations.
+            straight = np.count_nonzero(penalty.own <= 2 * penalty.along**2)
+            iterated = ITERATED_COST * (1 + straight / STRAIGHT_WEIGHTS) * size * genotypes.length
         self.cost = min(direct, over_samples, iterated) if size >= LEAST_VARIANTS else direct
         if self.cost != direct:
             form = SampleFactor if self.cost == over_samples else Iteration

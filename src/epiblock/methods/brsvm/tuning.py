@@ -86,7 +86,7 @@ def fit_model(training: Training, fitting: Fitting) -> Fit:
     path, ending = _cross_validate(training, fitting)
     chosen = path[choose(path, fitting.select)]
     best = path[_best(path)]
-    if chosen is path[0]:
+    if chosen is path[0] and len(path) > 1:
         weights = " --class-weight balanced" if is_balanced(training, fitting) else ""
         remedy = f" To fit that, use --lambda {best.solution.strength:.6g}{weights}."
         log.info(
@@ -158,6 +158,11 @@ def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], 
             size = len(solutions[0].rows)
             has_grown = bool(path) and size > len(path[0].solution.rows)
             if has_grown and size > (fitting.max_nonzero or np.inf):
+                if not any(len(point.solution.rows) for point in path):
+                    remedy = "Raise it" + (", or use --penalty l1" if _alpha(fitting) < 1 else "")
+                    log.warn(
+                        f"the smallest model has {size:,} weights, over --max-nonzero. {remedy}."
+                    )
                 return path, ""
             path.append(judge(training, fitting, solutions))
             if is_past_best(path):
