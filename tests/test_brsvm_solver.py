@@ -150,7 +150,7 @@ def test_iterated_steps_reach_the_same_optimum(tmp_path, monkeypatch, loss, alph
     y = np.sign(x[:, 3] - x[:, 50] + rng.normal(size=300))
     objective, found = Objective(LOSSES[loss], alpha, squared), []
     monkeypatch.setattr(hessian_module, "LEAST_VARIANTS", 1)
-    for cost in (np.inf, 0):
+    for cost in (1e9, 0):
         monkeypatch.setattr(hessian_module, "ITERATED_COST", cost)
         solver, _ = make_solver(design, objective, y, np.full(300, 1 / 300), 1e-7)
         found += next(follow_path([solver], [0.005]))

@@ -18,8 +18,8 @@ from epiblock.methods.brsvm.hessian import Hessian
 from epiblock.methods.brsvm.objective import Objective, levels_of, penalty_value
 
 # These affect only the time taken. Sigma is how sharply the kinks of the objective are kept.
-HINGE_SIGMAS, SMOOTH_SIGMAS = (15.0, 1.5), (20.0, 2.5)  # The first, and its growth.
-LAST_SIGMA, RHO_PER_SIGMA = 1e5, 5.0
+HINGE_SIGMAS, SMOOTH_SIGMAS = (15.0, 1.5), (12.0, 2.5)  # The first, and its growth.
+LAST_SIGMA, RHO_PER_SIGMA = 1e5, 8.0
 DAMPING = 0.1
 INNER_ACCURACY = 0.03
 CANDIDATE_LEVEL, WORKING_LEVEL = 0.75, 0.995
@@ -109,7 +109,9 @@ class Solver:
             return True
         # Newton steps find new weights sooner with the kinks rounded off again.
         self.sigma = max(self.first_sigma, self.sigma / self.growth**3)
-        strongest = _strongest(levels, CANDIDATE_LEVEL, 3 * len(self.rows) + LEAST_CANDIDATES)
+        # The further the fit is from its optimum, the less its levels say about the final ones.
+        floor = min(CANDIDATE_LEVEL, 1 / levels.max(initial=1))
+        strongest = _strongest(levels, floor, 3 * len(self.rows) + LEAST_CANDIDATES)
         self.candidates = np.union1d(self.candidates, strongest)
         self._revise(correlations[self.candidates], levels[self.candidates])
         return False
