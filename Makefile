@@ -14,6 +14,10 @@ test: .venv/installed-test
 test-slurm: .venv/installed-test
 	$(BIN)/pytest -q tests/slurm_recipes.py
 
+# `make reproduce RESUME=1` keeps the experiments that an earlier run finished.
+reproduce: .venv/installed-test
+	$(BIN)/python validation/reproduce/run.py $(if $(RESUME),--resume)
+
 completions: .venv/installed
 	$(BIN)/python completions/generate.py
 
