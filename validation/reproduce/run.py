@@ -14,9 +14,10 @@ from common import ROOT, measured
 
 OPENING = """# The two papers, reproduced
 
-`make reproduce` writes this page's figures, tables and verdicts from runs with fixed seeds. Nothing is tuned
-to match. It needs no data beyond `sample_data/`, and took {minutes:.0f} minutes of CPU time on one
-thread. `make reproduce RESUME=1` keeps the experiments that an earlier run left under `build/`.
+`make reproduce` writes this page's figures, tables and verdicts from runs with fixed seeds. Nothing
+is tuned to match. It needs no data beyond `sample_data/`, and took {minutes:.0f} minutes of CPU
+time on one thread. `make reproduce RESUME=1` keeps the experiments that an earlier run left under
+`build/`.
 
 In short, neither paper's main claim holds up here. EpiTag as published has less power than testing
 every pair, except on the smallest scenario. Our variant of it gains a little on the paper's
