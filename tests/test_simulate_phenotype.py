@@ -6,7 +6,7 @@ from support import error, parse, random_genotypes, read_genotypes, run, table, 
 from epiblock.methods.simulate.disease import read_penetrance
 from epiblock.runtime.errors import DataError
 
-SAMPLES = 30_000
+SAMPLES = 70_000  # More than one read.
 EXPOSURES = {
     "dominant-dominant": [[0, 0, 0], [0, 1, 1], [0, 1, 1]],
     "recessive-recessive": [[0, 0, 0], [0, 0, 0], [0, 0, 1]],
@@ -149,7 +149,7 @@ def test_one_seed_for_genotypes_and_a_null_phenotype_links_nothing(tmp_path):
         (["--causal", "v1"], 2, "two different IDs"),
         (["--causal", "v1,rs5"], 1, "no variant rs5"),
         (["--causal", "v1,v10"], 1, "v10 is monomorphic"),
-        (["--cases", 29_000], 1, "cannot be met"),
+        (["--cases", 69_000], 1, "cannot be met"),
         (["--prevalence", 1], 2, "below 1"),
         (["--model", "blocks"], 2, "needs --blocks"),
         (["--model", "table"], 2, "needs --penetrance"),

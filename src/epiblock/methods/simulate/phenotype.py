@@ -23,6 +23,7 @@ COLUMNS = ("FID", "IID", "PHENO")
 TRUTH_COLUMNS = ("CHR", "BP", "SNP", "ALLELE", "MAF", "BLOCK", "MODEL", "BETA", "INTERCEPT", "SEED")
 COMMON_MAF = 0.05
 ROWS_PER_BATCH = 1 << 13
+SAMPLES_PER_READ = 1 << 16  # A read takes far more memory for its indices than its genotypes.
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,18 @@ def _draw_usable(
     while order.size and len(kept) < wanted:
         size = 2 * wanted + (len(candidates) - len(order))
         batch, order = order[:size], order[size:]
-        counts = count_genotypes(study.fileset, [study.samples], batch)[:, 0].astype(np.int64)
+        counts = _count(study, batch)
         kept = np.append(kept, batch[is_polymorphic(counts) & (_maf(counts) >= least_maf)])
     return np.sort(kept[:wanted])
+
+
+def _in_parts(samples: Indices) -> list[Indices]:
+    return np.split(samples, range(SAMPLES_PER_READ, len(samples), SAMPLES_PER_READ))
+
+
+def _count(study: Study, variants: Indices) -> NDArray[np.int64]:
+    parts = [count_genotypes(study.fileset, [part], variants) for part in _in_parts(study.samples)]
+    return np.asarray(np.sum(parts, axis=0), np.int64)[:, 0]
 
 
 def _maf(counts: NDArray[np.int64]) -> Floats:
@@ -82,7 +92,8 @@ def _maf(counts: NDArray[np.int64]) -> Floats:
 
 
 def _read_codes(study: Study, variant: int) -> NDArray[np.uint8]:
-    codes: NDArray[np.uint8] = minor_codes(study.read(np.array([variant])))[0]
+    parts = [study.fileset.read(part, np.array([variant])) for part in _in_parts(study.samples)]
+    codes: NDArray[np.uint8] = minor_codes(np.hstack(parts))[0]
     if not is_polymorphic(np.bincount(codes, minlength=4)[None])[0]:
         raise DataError(f"--causal: {study.variants.ids[variant]} is monomorphic in these samples.")
     return codes
@@ -158,7 +169,7 @@ def status_rows(
 def truth_rows(
     study: Study, causal: Indices, blocks: dict[int, str], model: str, drawn: Simulated, seed: int
 ) -> Batch:
-    counts = count_genotypes(study.fileset, [study.samples], causal)[:, 0].astype(np.int64)
+    counts = _count(study, causal)
     variants = study.variants
     return variants.columns(causal) | {
         "ALLELE": [
