@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.types import unliteral
 
 from epiblock.runtime.cache import KernelCache
+from epiblock.runtime.link_only import LinkOnlyCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SETTINGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_SETTINGS = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": LinkOnlyCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -24,10 +27,13 @@ def helper(function: Function) -> Function:
 
     It counts no references, so passing arrays and views around costs nothing.
     """
-    return cast(Function, numba.njit(**_SETTINGS, no_cpython_wrapper=True, _nrt=False)(function))
+    dispatcher = numba.njit(**_SETTINGS, **_HELPER_SETTINGS)(function)
+    # Otherwise it is compiled again for each constant that a caller passes.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: resolve([*map(unliteral, args)], kws)
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
     """A `helper` that is always inlined."""
-    compile_inlined = numba.njit(**_SETTINGS, no_cpython_wrapper=True, _nrt=False, forceinline=True)
-    return cast(Function, compile_inlined(function))
+    return cast(Function, numba.njit(**_SETTINGS, **_HELPER_SETTINGS, forceinline=True)(function))
