@@ -11,13 +11,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from epiblock.cli.command import current_context, field_names, given
 from epiblock.cli.hits import Hits
 from epiblock.runtime import log, resources
+
+if TYPE_CHECKING:
+    from epiblock.output.shards import Shard
 
 DryRun = Annotated[
     bool, Option("--dry-run", help="Only estimate time and memory, and print an sbatch script.")
@@ -47,8 +50,11 @@ def seconds_so_far() -> float:
     return time.monotonic() - _STARTED
 
 
-def print_plan(estimate: Estimate) -> None:
-    """Print the estimate and the script on stdout, and leave every output file as it was."""
+def print_plan(estimate: Estimate, whole: "Shard | None") -> None:
+    """Print the estimate and the script on stdout, and leave every output file as it was.
+
+    `whole` is the job as a single shard, which holds the hashes of its inputs.
+    """
     from epiblock.output import files
 
     files.discard()
@@ -68,7 +74,7 @@ def print_plan(estimate: Estimate) -> None:
     if piped := _piped_inputs():
         log.warn(f"no script, since a job cannot read the pipe of {piped[0]}. Give it a file.")
     else:
-        lines += _script(parts, task_seconds, estimate.limit_bytes / resources.MEGABYTE)
+        lines += _script(parts, task_seconds, estimate.limit_bytes / resources.MEGABYTE, whole)
     if not sys.stdout.isatty():
         log.info("\n".join(facts))
     with files.open_output(None) as sink:
@@ -80,7 +86,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds:,.{int(seconds < 10)}f} s{spelt}"
 
 
-def _script(parts: int, task_seconds: float, megabytes: float) -> list[str]:
+def _script(parts: int, task_seconds: float, megabytes: float, whole: "Shard | None") -> list[str]:
     """No text of the user's goes in a comment or an #SBATCH line, where quoting does not hold."""
     context = current_context()
     out = str(context.params["out"] or "-")
@@ -89,8 +95,8 @@ def _script(parts: int, task_seconds: float, megabytes: float) -> list[str]:
     others = [name for name in context.params if name not in (*MERGE_FLAGS, *REPLACED_FLAGS)]
     task = shlex.join([*_program(), context.info_name, *_typed(others)])
     merge = shlex.join([*_program(), "merge", *_typed(MERGE_FLAGS), "--out", out])
-    # Another job's shards, left in the folder, must never pass for this one's.
-    ending = f".of.{parts}.{zlib.crc32(os.fsencode(task)):08x}.tsv"
+    # Shards of another command or of earlier inputs, left in the folder, must not pass for ours.
+    ending = f".of.{parts}.{zlib.crc32(os.fsencode(task + ascii(whole))):08x}.tsv"
     return [
         "#",
         "# Save this as job.sh and run `sbatch job.sh`. When all tasks have ended,",

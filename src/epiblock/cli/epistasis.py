@@ -17,6 +17,7 @@ from epiblock.study.options import Input, InputFile, Traits, WhichPairs, file_op
 if TYPE_CHECKING:
     from epiblock.methods.epistasis.job import Job
     from epiblock.output.results import Results
+    from epiblock.output.shards import Shard
 
 EXAMPLE = "epiblock epistasis --bfile study --maf 0.05 --max-p 5e-6 --adjust --out hits.tsv"
 
@@ -89,7 +90,7 @@ def epistasis(
         f"({choice.test}); printing {'all' if job.max_p == 1 else f'P <= {job.max_p:.3g}'}."
     )
     if dry_run:
-        _print_estimate(job, out)
+        _print_estimate(job, out, shard_of((1, 1), study, selection))
         return
     shown_p = min(job.max_p, choice.screen or 1)
     shard = shard_of(parallel, study, selection, notes={"max_p": shown_p})
@@ -127,6 +128,8 @@ def _check_flags(
 def _run(job: "Job[Any]", parallel: tuple[int, int], results: "Results") -> None:
     from collections import Counter
 
+    from epiblock.methods.epistasis.distance import log_close_rows
+
     start, stop = (job.size * k // parallel[1] for k in (parallel[0] - 1, parallel[0]))
     skipped: Counter[str] = Counter()
     close_hits = 0
@@ -143,17 +146,13 @@ def _run(job: "Job[Any]", parallel: tuple[int, int], results: "Results") -> None
     for reason, count in skipped.items():
         log.info(f"No test for {log.count(count, 'pair')}: {reason}.")
     log.info(f"Made {log.count(results.tests, 'test')}, and kept {log.count(results.rows, 'row')}.")
-    if close_hits:
-        log.info(
-            f"In {log.count(close_hits, 'row')} the variants are under 1 Mb apart, where a "
-            "haplotype's effect can pass for an interaction. See R2, and --gap."
-        )
+    log_close_rows(close_hits)
 
 
-def _print_estimate(job: "Job[Any]", out: Path | None) -> None:
+def _print_estimate(job: "Job[Any]", out: Path | None, whole: "Shard | None") -> None:
     from epiblock.cli.dry_run import Estimate, print_plan, seconds_so_far
     from epiblock.methods.epistasis.estimate import estimate
     from epiblock.output.files import is_compressed
 
     setup_seconds = seconds_so_far()
-    print_plan(Estimate(job.pairs, setup_seconds, *estimate(job, is_compressed(out))))
+    print_plan(Estimate(job.pairs, setup_seconds, *estimate(job, is_compressed(out))), whole)

@@ -25,6 +25,7 @@ def merge(
     out: Out = None,
 ) -> None:
     """Join the shards of a --parallel job into the table of an unsharded run."""
+    from epiblock.methods.epistasis.distance import count_close_rows, log_close_rows
     from epiblock.output.merging import open_shards
     from epiblock.output.results import check_n_tests
 
@@ -42,9 +43,13 @@ def merge(
     if combine := getattr(importlib.import_module(f"epiblock.cli.{command}"), "merge_shards", None):
         combine(job, out)
         return
+    close_rows = 0
     with open_hits(out, job.names, hits, job.shard.notes.get("max_p", 1)) as results:
         results.tests = job.tests
         for lines in job.blocks():
             results.write_lines(lines.rows)
+            if "BP1" in job.names:
+                close_rows += count_close_rows(lines)
     tests = f", from {log.count(job.tests, 'test')}" if job.tests else ""
     log.info(f"Wrote {log.count(results.rows, 'row')}{tests}.")
+    log_close_rows(close_rows)
