@@ -60,6 +60,12 @@ class Study:
             controls = status.values[samples] == 0
             if status.is_status and controls.any():
                 is_control = controls
+        if self.flags.hwe is not None:
+            source = "" if self.phenotype else " of the .fam"
+            used = log.count(int(is_control.sum()), "sample")
+            log.info(
+                f"--hwe uses {used}: {'all' if is_control.all() else 'the controls' + source}."
+            )
         is_analysed = np.isin(samples, self.samples)
         kept = filter_by_genotypes(
             self.fileset, samples, self.selected, self.flags, is_control, is_analysed
