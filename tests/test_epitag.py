@@ -125,12 +125,66 @@ def test_refuses_flags_that_make_no_sense(study, flags, message):
     assert message in error("epitag", "--bfile", study[1], *flags, code=2)
 
 
+def near_copies(count):
+    genotypes = random_genotypes(np.random.default_rng(1), 1, 500, maf=(0.4, 0.5)).repeat(count, 0)
+    genotypes[np.arange(count), np.arange(count) % 500] ^= 1
+    return np.minimum(genotypes, 2)
+
+
+def test_a_late_job_too_large_for_memory_is_refused_first_by_name(tmp_path):
+    """The first pair of ranges has most pairs, and the last has most links."""
+    unlinked = random_genotypes(np.random.default_rng(2), 2200, 500)
+    prefix = write_fileset(tmp_path / "study", np.concatenate([unlinked, near_copies(300)]))
+    ends = {"a": (1, 1100), "b": (1101, 2200), "c": (2201, 2350), "d": (2351, 2500)}
+    (tmp_path / "ranges").write_text(
+        "".join(f"1 {a}000 {b}000 {k}\n" for k, (a, b) in ends.items())
+    )
+    flags = "--ranges", tmp_path / "ranges", "--memory", 500, "--threads", 1
+    assert "between c and d, a cluster of" in error("epitag", "--bfile", prefix, *flags)
+
+
+def test_tau_is_no_remedy_where_the_pairs_alone_do_not_fit(tmp_path):
+    genotypes = random_genotypes(np.random.default_rng(1), 1000, 100)
+    prefix = write_fileset(tmp_path / "study", genotypes)
+    message = error("epitag", "--bfile", prefix, "--paper", "--memory", 300, "--threads", 1)
+    assert "needs more than" in message and "leave out --paper" in message
+    assert "--tau" not in message and "--min-r2" not in message
+
+
+def test_the_comparison_with_tagger_cannot_cost_the_result(tmp_path):
+    """Twins are one variant to epitag, but two million linked pairs to Tagger."""
+    genotypes = random_genotypes(np.random.default_rng(1), 2, 100).repeat([2000, 1], axis=0)
+    prefix = write_fileset(tmp_path / "study", genotypes, None, [1] * 2000 + [2], range(1, 2002))
+    flags = "--region1", 1, "--region2", 2, "--memory", 250, "--threads", 1
+    result = run("epitag", "--bfile", prefix, *flags)
+    assert parse(result.stdout).SIZE.tolist() == [2000]
+    assert "Left out the comparison with Tagger" in result.stderr
+
+
+@pytest.mark.parametrize("left", [0, 2])
+def test_shards_that_all_lose_their_pairs_do_not_merge(tmp_path, left):
+    genotypes = random_genotypes(np.random.default_rng(1), 4, 100)
+    genotypes[left:] = 0
+    prefix = write_fileset(tmp_path / "study", genotypes, chromosomes=[1, 1, 2, 2])
+    flags = "epitag", "--bfile", prefix, "--region1", 1, "--region2", 2
+    error(*flags)
+    for k in (1, 2):
+        log = run(*flags, "--parallel", k, 2, "--out", tmp_path / f"part.{k}").stderr
+        assert "This part has no pairs: " in log
+    assert "no shard holds a pair" in error("merge", *tmp_path.glob("part.*"))
+
+
+def test_shards_with_pairs_but_no_allowed_tag_do_merge(study, tmp_path):
+    (tmp_path / "forbid").write_text("".join(f"v{k}\n" for k in range(36)))
+    flags = "epitag", "--bfile", study[1], "--forbid", tmp_path / "forbid"
+    run(*flags, "--parallel", 1, 1, "--out", tmp_path / "part")
+    merged = run("merge", tmp_path / "part")
+    assert merged.stdout == run(*flags).stdout and "0 rows, for 630 pairs" in merged.stderr
+
+
 @pytest.mark.parametrize("flags", [[], ["--paper"]])
 def test_refuses_a_job_too_large_for_memory(tmp_path, flags):
-    rng = np.random.default_rng(1)
-    genotypes = random_genotypes(rng, 1, 500, maf=(0.4, 0.5)).repeat(300, axis=0)
-    genotypes[np.arange(300), np.arange(300)] ^= 1
-    prefix = write_fileset(tmp_path / "study", np.minimum(genotypes, 2))
+    prefix = write_fileset(tmp_path / "study", near_copies(300))
     message = error("epitag", "--bfile", prefix, "--memory", 500, "--threads", 1, *flags)
     assert "235 x 235 linked variants" in message and "Raise --memory, or" in message
 

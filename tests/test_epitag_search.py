@@ -141,3 +141,21 @@ def test_rough_logarithm_keeps_within_its_stated_error():
     rough(counts, found)
     exact = counts * np.log2(np.maximum(counts, 1))
     assert (abs(found - exact) <= 0.7 * ROUGH_ERROR * counts).all()
+
+
+def test_the_heaviest_jobs_are_those_of_a_full_list():
+    weights = np.random.default_rng(0).random(12)
+    plan = Jobs.of([np.array([k]) for k in range(12)], None)
+    products = np.array([a * b for a, b in combinations(weights, 2)])
+    expected = 7 + np.argsort(-products[7:50])
+    assert plan.heaviest(Cut(7), Cut(50), weights, 5) == expected[:5].tolist()
+    assert plan.heaviest(Cut(7), Cut(50), weights, 5, products[expected[1]]) == list(expected[:2])
+
+
+def test_bands_shrink_to_fit_memory(monkeypatch):
+    monkeypatch.setattr("epiblock.runtime.resources.spare_bytes", lambda: 14_400_000)
+    genotypes = random_genotypes(np.random.default_rng(0), 400, 100)
+    plan = Jobs.of(np.split(np.arange(400), 40), None)
+    searching = Search(pack(genotypes), np.zeros(400, int), plan, Rules(), np.zeros(400, bool))
+    rows = [len(found.map.job) for found in searching.run(Cut(0), Cut(len(plan)), with_map=True)]
+    assert sum(rows) == 78_000 and max(rows) <= 20_000

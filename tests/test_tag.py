@@ -1,3 +1,4 @@
+import shlex
 from itertools import combinations
 
 import numpy as np
@@ -233,3 +234,35 @@ def test_refusals(linked, tmp_path):
     assert "without --minimal" in error(*flags, "--time-limit", 5, code=2)
     assert "monomorphic" in error(*flags, "--from-bp", 21000, "--to-bp", 22000)
     assert "--window-kb" in error(*flags, "--memory", 100)
+
+
+def test_a_running_count_of_memory_is_called_a_lower_bound(linked):
+    flags = "--r2", 1e-6, "--window-kb", 2000, "--memory", 220, "--threads", 1
+    assert "linked pairs needs more than" in error("tag", "--bfile", linked[0], *flags)
+
+
+@pytest.mark.parametrize("command", ["tag", "epitag"])
+def test_ids_that_plink_would_skip_come_with_a_remedy_that_works(tmp_path, command):
+    genotypes = random_genotypes(np.random.default_rng(0), 5, 200)
+    prefix = write_fileset(tmp_path / "study", genotypes, ids=["a", ".", "b", "b", "c"])
+    result = run(command, "--bfile", prefix, "--ids")
+    assert "gives 3 variants as CHR:BP:A2:A1" in result.stderr
+    assert "Warning" not in run(command, "--bfile", prefix).stderr
+
+    named, recipe = tmp_path / "named", shlex.split(result.stderr.split("plink2")[1].strip(".\n"))
+    plink("--bfile", prefix, *recipe, "--out", named, program="plink2")
+    result = run(command, "--bfile", named, "--ids", "--out", tmp_path / "ids")
+    assert "Warning" not in result.stderr
+    plink("--bfile", named, "--extract", tmp_path / "ids", "--write-snplist", "--out", named)
+    kept = (tmp_path / "named.snplist").read_text().split()
+    assert kept == [f"1:{k}000:G:A" for k in range(1, 6)]
+
+
+@pytest.mark.parametrize(
+    ("status", "used"),
+    [(None, "90 samples: all."), ([1, 2, 2] * 30, "30 samples: the controls of the .fam.")],
+)
+def test_the_log_says_which_samples_hwe_used(tmp_path, status, used):
+    genotypes = random_genotypes(np.random.default_rng(0), 5, 90)
+    prefix = write_fileset(tmp_path / "study", genotypes, status)
+    assert f"--hwe uses {used}" in run("tag", "--bfile", prefix, "--hwe", 1e-6).stderr

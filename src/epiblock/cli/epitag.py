@@ -1,13 +1,15 @@
 """`epiblock epitag`."""
 
 from contextlib import ExitStack
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from epiblock.cli.command import Out, refuse_flags
 from epiblock.cli.parallel import Parallel, shard_of
-from epiblock.runtime.errors import UsageError
+from epiblock.runtime import log
+from epiblock.runtime.errors import DataError, UsageError
 from epiblock.study.options import (
     Input,
     InputFile,
@@ -16,6 +18,9 @@ from epiblock.study.options import (
     file_option,
     share_option,
 )
+
+if TYPE_CHECKING:
+    from epiblock.output.merging import ShardedJob
 
 EXAMPLE = """epiblock epitag --bfile study --ranges genes.txt --region1 ABCB1 --region2 CYP19A1 \\
   | epiblock epistasis --bfile study --pairs - --adjust"""
@@ -49,6 +54,7 @@ def epitag(
 
     from epiblock.methods.epitag import Rules
     from epiblock.methods.epitag.report import COLUMNS, MAP_COLUMNS, write_tag_pairs
+    from epiblock.methods.id_list import count_renamed, warn_of_renamed
     from epiblock.output.results import open_results
     from epiblock.output.table import write_table
     from epiblock.study.filters import read_variant_list
@@ -64,6 +70,19 @@ def epitag(
         map_shard = shard.side_output("--map") if shard else None
         map_table = tables.enter_context(open_results(map, MAP_COLUMNS, map_shard)) if map else None
         rules = Rules(tau, min_r2, paper)
-        names = write_tag_pairs(study, regions, rules, forbidden, parallel, tag_table, map_table)
+        used = write_tag_pairs(study, regions, rules, forbidden, parallel, tag_table, map_table)
     if ids:
-        write_table(out, ["SNP"], [{"SNP": names}], header=False)
+        write_table(out, ["SNP"], [{"SNP": study.variants.ids.take(used)}], header=False)
+        warn_of_renamed(count_renamed(study.variants, used))
+
+
+def merge_shards(job: "ShardedJob", out: Path | None) -> None:
+    """A part may lose all its pairs to the filters, but the whole job may not."""
+    from epiblock.output.results import open_results
+
+    if not job.tests:
+        raise DataError("no shard holds a pair: the filters left too few variants. See their logs.")
+    with open_results(out, job.names) as results:
+        for lines in job.blocks():
+            results.write_lines(lines.rows)
+    log.info(f"Wrote {log.count(results.rows, 'row')}, for {log.count(job.tests, 'pair')}.")

@@ -142,6 +142,7 @@ class _Backlog:
             self._size * _BYTES_PER_EDGE,
             f"a cluster of {self._size:,} or more linked pairs",
             f"raise --r2, or {ld.SMALLER_WINDOW}",
+            so_far=True,
         )
 
     def is_due(self) -> bool:

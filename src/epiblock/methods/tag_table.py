@@ -10,6 +10,7 @@ import numpy as np
 from epiblock.kernels.cover import UNTAGGED
 from epiblock.kernels.planes import Indices
 from epiblock.methods import ld
+from epiblock.methods.id_list import count_renamed, warn_of_renamed
 from epiblock.methods.tag import Choice, Tags, stream_tags
 from epiblock.output.columns import Batch, Text
 from epiblock.runtime import log
@@ -30,6 +31,7 @@ class _Totals:
     covered: int = 0
     forced: int = 0
     unproven: int = 0
+    renamed: int = 0
     r2: float = 0.0
 
 
@@ -73,6 +75,7 @@ def tag_rows(study: Study, rules: TagRules, choice: Choice, tags_only: bool) -> 
             totals.unproven += own.unproven
     report_dropped(len(selected), totals.variants, "variant", "monomorphic")
     _log_result(totals, choice)
+    warn_of_renamed(totals.renamed)
 
 
 def _runs(study: Study, bounds: Indices, rules: TagRules) -> Iterator[tuple[int, int, ld.Read]]:
@@ -103,7 +106,9 @@ def _rows(run: Study, tags: Tags, forced: Indices, tags_only: bool, totals: _Tot
     totals.forced += int(np.isin(places, forced).sum())
     totals.r2 += float(r2[is_covered].sum())
     if tags_only:
-        return {"SNP": run.variants.ids.take(run.selected[places[is_tag]])}
+        listed = run.selected[places[is_tag]]
+        totals.renamed += count_renamed(run.variants, listed)
+        return {"SNP": run.variants.ids.take(listed)}
     names: Text | list[str | None] = (ids := run.variants.ids.take(run.selected[tag]))
     if not is_covered.all():
         names = [name if known else None for name, known in zip(ids.tolist(), is_covered)]

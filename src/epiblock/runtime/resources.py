@@ -35,11 +35,12 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def require_memory(needed_bytes: float, job: str, remedy: str) -> None:
-    """Refuse a job whose data would not fit."""
+def require_memory(needed_bytes: float, job: str, remedy: str, so_far: bool = False) -> None:
+    """Refuse a job whose data would not fit. With `so_far`, only a part of it has been counted."""
     if needed_bytes > spare_bytes():
-        needed = int(needed_bytes + INTERPRETER_BYTES) // MEGABYTE + 1
+        needed = int(needed_bytes + INTERPRETER_BYTES) // MEGABYTE
+        amount = f"more than {needed:,}" if so_far else f"about {needed + 1:,}"
         raise DataError(
-            f"{job} needs about {needed:,} MB, and the limit is {memory_bytes // MEGABYTE:,} MB. "
+            f"{job} needs {amount} MB, and the limit is {memory_bytes // MEGABYTE:,} MB. "
             f"Raise --memory, or {remedy}."
         )

@@ -27,7 +27,6 @@ from epiblock.runtime import resources
 from epiblock.runtime.pool import ordered_map
 
 BYTES_PER_EDGE = 42
-SMALLER_JOB = "take smaller regions, a --maf, or a higher --tau or --min-r2 (--paper has none)"
 # The bounds cost about one comparison for each pair and variant. They are used where that is at
 # most this share of the comparisons that they might spare.
 BOUNDS_SHARE = 0.25
@@ -53,7 +52,8 @@ def scratch_bytes(samples: int) -> int:
     return (STATES + 3) * 64 * samples + 16 * WIDTH * _ROWS_PER_TASK
 
 
-def nmi_graph(calls: Calls, grid: Grid, tau: float) -> Graph:
+def nmi_graph(calls: Calls, grid: Grid, tau: float, remedy: str) -> Graph:
+    """`remedy` is the advice to give if the graph outgrows memory."""
     rows, columns = _pick(grid.rows, grid.rows.first <= grid.rows.second), grid.columns
     if grid.nodes.size * sum(grid.nodes.shape) < BOUNDS_SHARE * grid.comparisons:
         columns, limits = _bounded(calls, grid, tau)
@@ -69,7 +69,7 @@ def nmi_graph(calls: Calls, grid: Grid, tau: float) -> Graph:
     for part in _compare(calls, rows, reach, columns, grid.nodes, tau):
         start, found = found, found + len(part.r2)
         job = f"a cluster of {found:,} or more similarities between pairs"
-        resources.require_memory(found * BYTES_PER_EDGE, job, SMALLER_JOB)
+        resources.require_memory(found * BYTES_PER_EDGE, job, remedy, so_far=True)
         if found > len(edges.r2):
             edges = _put(edges.front(start), Edges.empty(2 * found), 0)
         _put(part, edges, start)

@@ -1,6 +1,6 @@
 """The pairs of ranges in a run, in order, without listing them: there may be billions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -52,16 +52,20 @@ class Jobs:
     starts: Indices
     stops: Indices
     listed: bool
+    names: Sequence[str]  # Of the ranges, if they have any.
 
     @classmethod
-    def of(cls, members: list[Indices], listed: list[tuple[int, int]] | None) -> "Jobs":
+    def of(
+        cls, members: list[Indices], listed: list[tuple[int, int]] | None, names: Sequence[str] = ()
+    ) -> "Jobs":
         """The listed pairs of ranges, or every two."""
         if listed is not None:
             first, second = np.array(listed, np.int64).reshape(-1, 2).T
-            return cls(members, first, second, second + 1, listed=True)
+            return cls(members, first, second, second + 1, True, names)
+        names = [name for name, inside in zip(names, members) if inside.size]
         members = [inside for inside in members if inside.size]
         first = np.arange(len(members) - 1)
-        return cls(members, first, first + 1, np.full_like(first, len(members)), listed=False)
+        return cls(members, first, first + 1, np.full_like(first, len(members)), False, names)
 
     @cached_property
     def offsets(self) -> Indices:
@@ -105,14 +109,26 @@ class Jobs:
         parts = [self.members[k] for k in self.used(start, stop)]
         return np.unique(np.concatenate([np.empty(0, np.int64), *parts]))
 
-    def largest(self, start: Cut, stop: Cut) -> int:
-        """The job between two cuts that has most pairs of variants."""
+    def heaviest(
+        self, start: Cut, stop: Cut, weights: Indices, count: int, least: float = 0
+    ) -> list[int]:
+        """Up to `count` jobs between two cuts, by the falling product of their ranges' weights."""
         first, starts, stops = self._runs(start.job, stop.job + (stop.variant > 0))
-        sizes = np.append(self.sizes, 0)
-        widest = np.maximum.reduceat(sizes, np.column_stack([starts, stops]).ravel())[::2]
-        run = (sizes[first] * widest).argmax()
-        before = (stops - starts)[:run].sum() + sizes[starts[run] : stops[run]].argmax()
-        return start.job + int(before)
+        offsets = start.job + np.cumsum(stops - starts) - (stops - starts)
+        padded = np.append(weights, 0.0)
+        widest = np.maximum.reduceat(padded, np.column_stack([starts, stops]).ravel())[::2]
+        found = []
+        for run in np.argsort(-padded[first] * widest, kind="stable")[:count]:
+            products = padded[first[run]] * padded[starts[run] : stops[run]]
+            best = np.argsort(-products, kind="stable")[:count]
+            found += [(-products[k], int(offsets[run] + k)) for k in best if products[k] >= least]
+        return [job for _, job in sorted(found)[:count]]
+
+    def describe(self, job: int) -> str:
+        (first,), (second,) = self.ranges(job, job + 1)
+        if first == second:
+            return f"within {self.names[first]}"
+        return f"between {self.names[first]} and {self.names[second]}"
 
     def _locate(self, shares: NDArray[np.float64], power: int = 1) -> Iterator[tuple[int, float]]:
         """Where these shares of the work are done: the job, and the share of that job.
@@ -152,7 +168,8 @@ class Jobs:
             )
         return cuts[0], cuts[1]
 
-    def bands(self, start: Cut, stop: Cut) -> Iterator[Band]:
+    def bands(self, start: Cut, stop: Cut, most_pairs: int = BAND_PAIRS) -> Iterator[Band]:
+        most_pairs = min(most_pairs, BAND_PAIRS)
         if start >= stop:
             return
         if start.variant:
@@ -160,9 +177,9 @@ class Jobs:
             yield Band(start.job, start.job + 1, start.variant, high)
         job = start.job + (start.variant > 0)
         while job < stop.job:
-            first, second = self.ranges(job, min(stop.job, job + BAND_PAIRS // 4))
+            first, second = self.ranges(job, min(stop.job, job + most_pairs // 4 + 1))
             pairs = np.cumsum(self.sizes[first] * self.sizes[second])
-            count = max(1, int(np.searchsorted(pairs, BAND_PAIRS)))
+            count = max(1, int(np.searchsorted(pairs, most_pairs)))
             yield Band(job, job + count)
             job += count
         if stop.variant and job == stop.job:

@@ -17,8 +17,10 @@ from epiblock.methods.epitag.search import (
 )
 from epiblock.methods.tag import tagger_tags
 from epiblock.output.columns import Batch, Text
+from epiblock.output.results import Results
 from epiblock.output.table import TableWriter
 from epiblock.runtime import log, resources
+from epiblock.runtime.errors import DataError
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.filters import NothingLeft
 from epiblock.study.ld_options import TagRules
@@ -37,25 +39,28 @@ def write_tag_pairs(
     rules: Rules,
     forbidden: Indices,
     part: tuple[int, int] | None,
-    tag_table: TableWriter | None,
-    map_table: TableWriter | None,
-) -> Text:
-    """Write the tables of the whole job or of a part, and return the IDs of the tags' variants."""
-    jobs = Jobs.of(regions.members, regions.listed)
+    tag_table: Results | None,
+    map_table: Results | None,
+) -> Indices:
+    """Write the tables of the whole job or of a part, and return the variants in tags.
+
+    The tables count every pair as a test, tagged or not.
+    """
+    jobs = Jobs.of(regions.members, regions.listed, regions.names)
     start, stop = jobs.part(*part, rules.paper) if part else (Cut(0), Cut(len(jobs)))
     if start >= stop or not (needed := jobs.variants(start, stop)).size:
-        return Text.of([])
+        return _empty_part("the other parts hold them all.")
     try:
         study = study.narrowed(needed).filtered()
-    except NothingLeft:
+    except NothingLeft as error:
         if part:
-            return Text.of([])
+            return _empty_part(str(error))
         raise
     regions = regions if part else regions.within(study)
     variants, selected = study.variants, study.selected
     start, stop = (Cut(job, int(np.searchsorted(selected, low))) for job, low in (start, stop))
     if start >= stop:
-        return Text.of([])
+        return _empty_part("the filters dropped its variants.")
     jobs = jobs.renumbered(selected)
     job = f"holding {log.count(len(selected), 'variant')}"
     resources.require_memory(len(selected) * len(study.samples) / 2, job, "take fewer")
@@ -78,6 +83,11 @@ def write_tag_pairs(
             if map_table and found.map:
                 _write(map_table, found.map, lambda some: _map_batch(search, ids, some))
 
+    if not tagged + untagged:
+        return _empty_part("too few of its variants are left.")
+    for table in (tag_table, map_table):
+        if table:
+            table.tests = tagged + untagged
     mean = f", with mean NMI {nmi / tagged:.4f}" if tagged else ""
     log.info(
         f"Chose {log.count(tags, 'tag pair')} of {log.count(int(in_tags.sum()), 'variant')}, "
@@ -87,7 +97,12 @@ def write_tag_pairs(
         log.warn(f"--forbid leaves {log.count(untagged, 'pair')} without a tag.")
     if not part and not log.quiet:
         _log_alternatives(study, regions, search)
-    return ids.take(np.flatnonzero(in_tags))
+    return selected[in_tags]
+
+
+def _empty_part(reason: str) -> Indices:
+    log.info(f"This part has no pairs: {reason}")
+    return np.empty(0, np.int64)
 
 
 def _count_pairs(regions: Regions) -> int:
@@ -121,6 +136,20 @@ def _map_batch(search: Search, ids: Text, rows: MapRows) -> Batch:
 
 def _log_alternatives(study: Study, regions: Regions, search: Search) -> None:
     """Compare with testing all pairs, and all pairs of the single tags that each region gets."""
+    _log_cost("All pairs", regions)
+    name = f"Tagger (r2 >= {TagRules().r2:g})"
+    try:
+        _log_cost(name, _single_tags(study, regions, search))
+    except (DataError, MemoryError):  # A line of the log must not cost the result.
+        log.info(f"Left out the comparison with {name}, which needs more --memory.")
+
+
+def _log_cost(name: str, regions: Regions) -> None:
+    pairs, variants = _count_pairs(regions), len(regions.variants())
+    log.info(f"{name} would take {log.count(pairs, 'pair')} of {log.count(variants, 'variant')}.")
+
+
+def _single_tags(study: Study, regions: Regions, search: Search) -> Regions:
     rows = np.searchsorted(study.selected, np.concatenate(regions.members))
     sizes = [len(inside) for inside in regions.members]
     # Each region counts as chromosomes of its own.
@@ -128,9 +157,4 @@ def _log_alternatives(study: Study, regions: Regions, search: Search) -> None:
     bp = study.variants.bp[study.selected[rows]]
     tag = tagger_tags(search.packed.take(rows), contig, bp, forbidden=search.forbidden[rows])
     chosen = np.split(tag == np.arange(len(rows)), np.cumsum(sizes)[:-1])
-    tags = replace(regions, members=[inside[own] for inside, own in zip(regions.members, chosen)])
-    for name, kept in (("All pairs", regions), (f"Tagger (r2 >= {TagRules().r2:g})", tags)):
-        pairs, variants = _count_pairs(kept), len(kept.variants())
-        log.info(
-            f"{name} would take {log.count(pairs, 'pair')} of {log.count(variants, 'variant')}."
-        )
+    return replace(regions, members=[inside[own] for inside, own in zip(regions.members, chosen)])

@@ -1,6 +1,7 @@
 """Choose the tag pairs of a run, a band of jobs at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby
@@ -22,6 +23,7 @@ from epiblock.methods.epitag.sides import (
 )
 from epiblock.methods.epitag.tiles import Problem, Tile
 from epiblock.runtime import resources
+from epiblock.runtime.errors import DataError
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.genotypes import Packed
 
@@ -29,6 +31,8 @@ from epiblock.study.genotypes import Packed
 PIECE_PAIRS = 1 << 21
 _BYTES_PER_CELL = 160
 _BYTES_PER_ROW = 90
+# This many of the most strongly linked jobs are measured against memory before any work.
+_JOBS_CHECKED = 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,12 @@ class Rules:
     @property
     def floor(self) -> float:
         return 0.0 if self.paper else self.min_r2
+
+    def remedy(self, too_many_edges: bool) -> str:
+        """How to shrink a cluster. Tau thins its edges, but leaves its pairs and links."""
+        fewer_links = "leave out --paper" if self.paper else "raise --min-r2"
+        higher = "--maf or --tau" if too_many_edges else "--maf"
+        return f"take smaller regions or a higher {higher}, or {fewer_links}"
 
 
 class TagRows(NamedTuple):
@@ -98,14 +108,24 @@ class Search:
         advance: Callable[[float], None] = lambda _: None,
     ) -> Iterator[Found]:
         """Yield the rows in order. `advance` gets pairs, counted as by `count_pairs`."""
-        job = self.jobs.largest(start, stop)
-        for problem in self._problems(job, job + 1):
-            self._require_memory(problem.largest_tile())
-        for whole in self.jobs.bands(start, stop):
-            for band in self._pieces(whole, with_map):
+        for job in self._hardest_jobs(start, stop):
+            for problem in self._problems(job, job + 1):
+                self._require_memory(problem.largest_tile())
+        most_pairs = resources.spare_bytes() // (4 * _BYTES_PER_ROW * (1 + with_map))
+        for whole in self.jobs.bands(start, stop, most_pairs):
+            for band in self._pieces(whole, most_pairs):
                 yield self._run_band(band, with_map, advance)
 
-    def _pieces(self, band: Band, with_map: bool) -> Iterator[Band]:
+    def _hardest_jobs(self, start: Cut, stop: Cut) -> list[int]:
+        """Those likeliest not to fit: with the most linked components, and with the most pairs."""
+        jobs, hardest = self.jobs, []
+        if len(jobs) > 1:
+            links = self._ranges.most_links(len(jobs.members))
+            least = resources.spare_bytes() / (_BYTES_PER_CELL + graph.BYTES_PER_EDGE)
+            hardest = jobs.heaviest(start, stop, links, _JOBS_CHECKED, least)
+        return list(dict.fromkeys(hardest + jobs.heaviest(start, stop, jobs.sizes, 1)))
+
+    def _pieces(self, band: Band, most_pairs: int) -> Iterator[Band]:
         """Cut a large job by its first variants, so that rows need not wait in memory.
 
         A component that spans a cut is solved twice, so cuts avoid them as far as memory allows.
@@ -114,8 +134,9 @@ class Search:
             (first,), (second,) = self.jobs.ranges(band.start, band.stop)
             rows, width = self.jobs.members[first], max(1, self.jobs.sizes[second])
             rows = rows[(rows >= band.low) & (rows < band.high)]
-            most = resources.spare_bytes() // (4 * _BYTES_PER_ROW * (1 + with_map))
-            usual, most = (max(1, pairs // width) for pairs in (min(most, PIECE_PAIRS), most))
+            usual, most = (
+                max(1, pairs // width) for pairs in (min(most_pairs, PIECE_PAIRS), most_pairs)
+            )
             if width > 1 and len(rows) > usual:
                 (problem,) = self._problems(band.start, band.stop)
                 spanned = problem.links_spanning(rows)
@@ -189,13 +210,25 @@ class Search:
         shared = self.packed.planes.nbytes
         shared += resources.threads * graph.scratch_bytes(len(self._calls.n_log_n))
         edges = comparisons * graph.BYTES_PER_EDGE
-        if shared + needed > resources.spare_bytes():
+        hopeless = shared + needed > resources.spare_bytes()
+        if hopeless:
             edges = 0
         elif shared + needed + edges > resources.spare_bytes():
             edges *= self._sample_edges(tile)
         job = f"a cluster of {len(tile.rows):,} x {len(tile.columns):,} linked variants"
-        resources.require_memory(shared + needed + edges, job, graph.SMALLER_JOB)
+        remedy = self.rules.remedy(too_many_edges=not hopeless)
+        with self._naming_ranges(tile):
+            resources.require_memory(shared + needed + edges, job, remedy, so_far=hopeless)
         return needed + edges
+
+    @contextmanager
+    def _naming_ranges(self, tile: Tile) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            if not self.jobs.names or (job := tile.heaviest_job()) < 0:
+                raise
+            raise DataError(f"{self.jobs.describe(job)}, {error}") from error
 
     def _sample_edges(self, tile: Tile) -> float:
         sides, ends = tile.problem.sides, []
@@ -211,7 +244,9 @@ class Search:
     def _solve(self, tile: Tile, band: Band, with_map: bool) -> Found:
         nodes = tile.nodes()
         (job, first, second), copies = nodes.pairs, nodes.copies
-        similar = graph.nmi_graph(self._calls, tile.grid(nodes), self.rules.tau)
+        remedy = self.rules.remedy(too_many_edges=True)
+        with self._naming_ranges(tile):
+            similar = graph.nmi_graph(self._calls, tile.grid(nodes), self.rules.tau, remedy)
         forbidden = self.forbidden[first] | self.forbidden[second]
         any_item = not self.rules.paper
         cover = greedy_cover(similar, any_item=any_item, copies=copies, forbidden=forbidden)

@@ -82,6 +82,12 @@ class Sides:
         starts = self.starts[self.component_starts[:-1]]
         return np.minimum.reduceat(self.members, starts), np.maximum.reduceat(self.members, starts)
 
+    def most_links(self, sides: int) -> Indices:
+        """For each of this many sides, the links of its largest component."""
+        most = np.zeros(sides, np.int64)
+        np.maximum.at(most, self.component_side, self.component_links)
+        return most
+
     def components_of(self, sides: Indices) -> Indices:
         starts = np.searchsorted(self.component_side, sides)
         return spans(starts, np.searchsorted(self.component_side, sides, "right"))
@@ -141,7 +147,6 @@ def _find_links(packed: Packed, variants: Indices, blocks: Indices, min_r2: floa
     for _, edges in scan_proxies(lambda part: packed.take(variants[part]), stops, rules):
         parts += edges
         found += sum(len(part.r2) for part in edges)
-        resources.require_memory(
-            found * BYTES_PER_LINK, f"linking {found:,} or more pairs of variants", "raise --min-r2"
-        )
+        job = f"linking {found:,} or more pairs of variants"
+        resources.require_memory(found * BYTES_PER_LINK, job, "raise --min-r2", so_far=True)
     return Edges(*map(np.concatenate, zip(*parts)))

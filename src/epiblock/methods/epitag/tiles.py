@@ -141,6 +141,13 @@ class Tile:
         links = self.problem.sides.component_links
         return int(links[self.row_components].sum()), int(links[self.column_components].sum())
 
+    def heaviest_job(self) -> int:
+        """The job with the largest product of components here, or -1 if no job pairs them."""
+        sides, rows, columns = self.problem.sides, self.row_components, self.column_components
+        jobs = self.problem.job_of(sides.component_side[rows], sides.component_side[columns])
+        links = np.outer(sides.component_links[rows].astype(float), sides.component_links[columns])
+        return int(jobs.flat[(links * (jobs >= 0)).argmax()])
+
     def nodes(self) -> Nodes:
         problem, sides, rows, columns = self.problem, self.problem.sides, self.rows, self.columns
         jobs = problem.job_of(sides.side[rows], sides.side[columns])
