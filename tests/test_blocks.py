@@ -6,6 +6,7 @@ from ld_reference import genotype_r2, in_window, scattered_map
 from support import error, parse, random_genotypes, run, shared, table, write_fileset
 
 from epiblock.methods import blocks, ld
+from epiblock.plots import blocks as plot
 from epiblock.runtime.errors import DataError
 from epiblock.study.ld_options import BlockMethod, BlockRules
 from epiblock.study.options import Input
@@ -70,14 +71,17 @@ def test_optimal_equals_brute_force(tmp_path, seed):
     assert score(r2, bounds, cohesion) == pytest.approx(max(scores))
 
 
+def cohesion_of(rules):
+    """The variants of `make` are common."""
+    return 0 if rules.blocks else rules.cohesion or 0.05
+
+
 def best_score(r2, rules):
     """By the textbook recursion, over the whole matrix."""
     size = len(r2)
     total = np.pad(r2.cumsum(0).cumsum(1), (1, 0))
     lengths = np.arange(size + 1) - np.arange(size + 1)[:, None]
-    gains = (
-        total.diagonal() - total - (not rules.blocks) * rules.cohesion * lengths * (lengths - 1) / 2
-    )
+    gains = total.diagonal() - total - cohesion_of(rules) * lengths * (lengths - 1) / 2
     gains[(lengths < rules.min_size) | (lengths > rules.max_size)] = -np.inf
     best = np.r_[0, np.full(size, -np.inf)]
     for _ in range(rules.blocks or 0):
@@ -105,7 +109,7 @@ def test_optimal_across_panels_and_chromosomes(tmp_path, monkeypatch, chromosome
     assert (names[bounds[:-1]] == names[bounds[1:] - 1]).all()
     assert not rules.blocks or len(bounds) == rules.blocks * chromosomes + 1
     best = sum(best_score(r2[np.ix_(names == k, names == k)], rules) for k in set(names))
-    assert score(r2, bounds, 0 if rules.blocks else rules.cohesion) == pytest.approx(best, abs=1e-4)
+    assert score(r2, bounds, cohesion_of(rules)) == pytest.approx(best, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -233,3 +237,33 @@ def test_plot(tmp_path, variants):
     flags = "blocks", "--bfile", make(tmp_path, 0, variants, 3)[0]
     rows = table(*flags, "--plot", tmp_path / "blocks.svg")
     assert f"{len(rows)} block" in (tmp_path / "blocks.svg").read_text()
+
+
+def test_the_plot_is_counted_against_memory_before_the_work(tmp_path):
+    flags = "blocks", "--bfile", make(tmp_path, 0, 600)[0], "--memory", 230, "--threads", 1
+    assert len(table(*flags))
+    assert "or leave out --plot" in error(*flags, "--plot", tmp_path / "blocks.png")
+
+
+def test_a_pair_is_painted_below_its_midpoint():
+    grid = np.zeros((10, 10))
+    grid[2, 5] = 1  # Variants 2 and 7: centred 5 of 10 along, and 2.5 of 5 down.
+    pixels = plot._paint(grid, 0, 10, 700, plot.ScalarMappable(plot.PowerNorm(1, 0, 1), "Reds"))
+    rows, columns = np.nonzero((pixels[..., 3] > 0) & (pixels[..., 1] < 100))
+    assert (rows.mean(), columns.mean()) == pytest.approx((350, 700), abs=2)
+    assert len(rows) == pytest.approx(140 * 140 / 2, rel=0.03)
+
+
+def test_rare_variants_do_not_break_the_default_blocks(tmp_path):
+    """Two blocks in which every fifth variant is common, and the rest are singletons."""
+    rng = np.random.default_rng(1)
+    genotypes = np.zeros((202, 500), np.int8)
+    genotypes[np.arange(202), np.arange(202)] = 1
+    for start in (0, 101):
+        genotypes[start : start + 101 : 5] = random_genotypes(rng, 1, 500, maf=(0.3, 0.5))
+    flags = "blocks", "--bfile", write_fileset(tmp_path / "study", genotypes), "--noise-r2", 0.05
+    result = run(*flags)
+    assert parse(result.stdout).NSNPS.tolist() == [101, 101]
+    assert "a cohesion of 0.01." in result.stderr
+    assert len(table(*flags, "--cohesion", 0.05)) > 20
+    assert "cohesion" not in run(*flags, "--maf", 0.05).stderr

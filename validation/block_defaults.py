@@ -31,12 +31,15 @@ SCENARIOS = {
     "array": {"kept": 0.15},
     "100 samples": {"samples": 100},
     "rare too": {"maf": 0.005},
+    "all variants": {"maf": 0.0001},
     "weak hotspots": {"hotspot": 2e-4},
     "leaky blocks": {"background": 5e-9},
 }
 SETTINGS = {
+    "The defaults": BlockRules(),
     **{
-        f"`--cohesion {c}`": BlockRules(cohesion=c) for c in (0.02, 0.03, 0.05, 0.07, 0.1, 0.2, 0.3)
+        f"`--cohesion {c}`": BlockRules(cohesion=c)
+        for c in (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.2, 0.3)
     },
     **{f"`--min-size {size}`": BlockRules(min_size=size) for size in (2, 5, 20)},
     **{f"`--max-size {size}`": BlockRules(max_size=size) for size in (100, 300, 3000)},

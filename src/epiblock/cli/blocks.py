@@ -20,7 +20,7 @@ def blocks(
     """Split each chromosome into blocks of linked variants."""
     _check_flags(rules)
     if plot:
-        from epiblock.plots.blocks import plot_blocks
+        from epiblock.plots.blocks import plot_blocks, require_plot_memory
         from epiblock.plots.figure import check_figure_name
 
         check_figure_name(plot)
@@ -30,6 +30,8 @@ def blocks(
     from epiblock.study.study import open_study
 
     study = open_study(input).filtered()
+    if plot:
+        require_plot_memory(study, rules.window_kb)
     parts = []
     with open_table(out, COLUMNS) as table:
         for part in find_blocks(study, rules):
@@ -42,7 +44,7 @@ def blocks(
         and not rules.blocks
         and found.cut.sum() > found.inside.sum()
     ):
-        log.info("For larger blocks, drop rare variants with --maf, or lower --cohesion.")
+        log.info("For larger blocks, use --maf, or lower --cohesion and raise --max-size.")
     if plot:
         plot_blocks(study, found.bounds, rules.window_kb, plot)
 

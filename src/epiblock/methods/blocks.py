@@ -1,7 +1,7 @@
 """Split each chromosome into contiguous blocks of LD."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,9 +13,10 @@ from epiblock.kernels.partition import Programme, extend, settled_bound, trace_b
 from epiblock.kernels.planes import Indices
 from epiblock.methods import ld
 from epiblock.methods.block_limits import size_limits
+from epiblock.methods.cohesion import default_cohesion
 from epiblock.output.columns import Batch
 from epiblock.runtime import log, resources
-from epiblock.study.ld_options import BlockMethod, BlockRules
+from epiblock.study.ld_options import COMMON_COHESION, BlockMethod, BlockRules
 from epiblock.study.study import Study
 
 COLUMNS = ("CHR", "BP1", "BP2", "BLOCK", "NSNPS", "FIRST", "LAST", "MEAN_R2", "CUT_R2")
@@ -82,6 +83,10 @@ def find_blocks(study: Study, rules: BlockRules, measure: bool = True) -> Iterat
             f"{log.count(len(names), 'chromosome')}, with "
             f"{log.count(ld.count_pairs(stops), 'pair')} within {rules.window_kb:g} kb."
         )
+    if optimal and not rules.blocks and rules.cohesion is None:
+        rules = replace(rules, cohesion=default_cohesion(study))
+        if rules.cohesion != COMMON_COHESION:
+            log.info(f"Some variants are rare, so blocks get a cohesion of {rules.cohesion:g}.")
     with log.progress("Blocks", len(selected)) as advance:
         for first, last in pairwise(edges):
             start, stop = bounds[first], bounds[last]
@@ -114,7 +119,7 @@ def _optimal(
 ) -> Iterator[Blocks]:
     """With K free, blocks are given up as they settle, and the programme moves on to `base`."""
     size, blocks, depth = len(stretch.stops), rules.blocks or 0, int(largest.max())
-    cohesion = 0.0 if blocks else rules.cohesion + ld.ROUNDER - ld.ROUNDER
+    cohesion = 0.0 if blocks else (rules.cohesion or 0.0) + ld.ROUNDER - ld.ROUNDER
     room = size if blocks else min(size, _VARIANTS_PER_STRETCH)
     best, sizes = np.zeros((blocks + 1, room + 1)), np.zeros((blocks + 1, room + 1), np.int32)
     programme = Programme(stretch.bounds, smallest, largest, blocks, cohesion, best, sizes)

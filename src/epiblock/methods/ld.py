@@ -67,14 +67,17 @@ def widest_window(stops: Stops) -> int:
     return int((np.maximum.reduceat(stops, firsts) - firsts).max())
 
 
-def require_window_memory(stops: Stops, samples: int, near_rows: int = 0) -> None:
-    """Refuse a scan whose window of genotypes, or whose tiles of r2, would not fit."""
+def window_bytes(stops: Stops, samples: int, near_rows: int = 0) -> int:
+    """What a scan holds: its window of genotypes, and its tiles of r2."""
     window, tasks = widest_window(stops), 2 * resources.threads
     genotypes = 4 * (window + WIDTH) * (samples // 4 + 80)
     scratch = resources.threads * 192 * samples + tasks * min(window, near_rows) * 8 * WIDTH
-    resources.require_memory(
-        genotypes + scratch, f"a window of {window:,} variants", SMALLER_WINDOW
-    )
+    return genotypes + scratch
+
+
+def require_window_memory(stops: Stops, samples: int, near_rows: int = 0) -> None:
+    job = f"a window of {widest_window(stops):,} variants"
+    resources.require_memory(window_bytes(stops, samples, near_rows), job, SMALLER_WINDOW)
 
 
 def scan(

@@ -9,6 +9,7 @@ from typer import Option
 from epiblock.study.options import share_option
 
 LARGEST_BLOCK = 1000
+COMMON_COHESION = 0.05  # The default where every variant is common.
 # For exactly K blocks, sizes stay within this factor of their mean unless limits are given.
 SIZE_SPREAD = 4
 
@@ -49,8 +50,12 @@ class BlockRules:
         int | None, Option(min=1, metavar="K", help="Make exactly K blocks on each chromosome.")
     ] = None
     cohesion: Annotated[
-        float, share_option("The mean r2 at which two stretches are worth joining.")
-    ] = 0.05
+        float | None,
+        share_option(
+            "The mean r2 at which two stretches are worth joining. "
+            f"[default: {COMMON_COHESION} x the share of common variants]"
+        ),
+    ] = None
     tau: Annotated[
         float, share_option("For reverse-delete: cut links up to (1 - tau) x their median.")
     ] = 0.95
