@@ -106,6 +106,7 @@ def test_code_that_others_could_have_written_is_not_run(install):
     assert [install.call(), install.call()] == [(1, 1), (1, 0)]
     install.cache.chmod(0o1777)
     assert install.call() == (1, 1)
+    assert install.start().communicate()[1].count("anyone can write to it") == 1
 
 
 def test_a_cold_command_compiles_only_what_it_needs(tmp_path):

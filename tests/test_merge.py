@@ -12,7 +12,10 @@ import numpy as np
 import pytest
 from support import USER_ENVIRONMENT, error, random_genotypes, run, table, write_fileset
 
+from epiblock.methods.epistasis.overview import Overview
 from epiblock.output.merging import open_shards
+from epiblock.plots.epistasis import _draw_quantiles
+from epiblock.plots.figure import new_figure
 from epiblock.runtime.errors import DataError
 
 GENOTYPES = random_genotypes(np.random.default_rng(0), 90, 300, missing=0.02, linkage=0.3)
@@ -188,3 +191,44 @@ def test_a_dry_run_on_a_pipe_gives_no_script(study):
     assert "# Pairs: 1\n" in result.stdout
     assert "SBATCH" not in result.stdout
     assert "cannot read the pipe of --pairs" in result.stderr
+
+
+def test_a_script_does_not_merge_the_shards_of_earlier_inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def script(*words):
+        environment = USER_ENVIRONMENT | {"SLURM_ARRAY_TASK_ID": "1"}
+        return subprocess.run(["bash", "job.sh", *words], env=environment).returncode
+
+    def plan(status, *flags):
+        job = "epistasis", "--bfile", write_fileset("s", GENOTYPES[:9], status), "--out", "hits"
+        Path("job.sh").write_text(run(*job, *flags, "--dry-run").stdout)
+
+    plan(STATUS)
+    assert script() == 0
+    plan(3 - STATUS)
+    assert script("merge") == 1 and not Path("hits").exists()
+    plan(STATUS, "--adjust")
+    assert script("merge") == 0
+
+
+def test_merge_counts_the_close_rows(tmp_path):
+    """Close are two pairs on chromosome 1 and one on 2. Position 0 is near nothing."""
+    positions = [0, 1, 1_000_000, 1_000_001, 5, 6]
+    prefix = write_fileset(tmp_path / "s", GENOTYPES[:6], STATUS, [1, 1, 1, 1, 2, 2], positions)
+    parts = [shard(prefix, k, tmp_path / f"part.{k}", "--max-p", 1, parts=2) for k in (1, 2)]
+    for result in (run("merge", *parts), run("epistasis", "--bfile", prefix)):
+        assert result.stderr.count("In 3 rows the variants are under 1 Mb apart") == 1
+
+
+def test_errors_name_no_flag_for_the_shards(shards):
+    assert "overwrite one of the shards." in error("merge", *shards, "--out", shards[0], code=2)
+    assert "only one of the shards can use stdin" in error("merge", "-", "-", code=2)
+
+
+def test_the_legend_of_a_qq_plot_is_clear_of_the_bonferroni_line():
+    axes = new_figure(5, 4.8).subplots()
+    _draw_quantiles(axes, Overview(), 4005, 0.2)
+    axes.figure.draw_without_rendering()
+    line = axes.transData.transform((0, np.log10(4005 / 0.05)))[1]
+    assert axes.get_legend().get_window_extent().y0 > line

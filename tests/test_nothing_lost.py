@@ -106,7 +106,10 @@ def test_after_sigkill_nothing_looks_complete(start):
         (("--to-bp", "3000", "--out", "out"), 100, "cannot write out"),  # At the last flush.
         ((*SMALL, "--out", "out.gz"), 1000, "cannot write out.gz"),
         ((*ENDLESS, "--adjust", "--out", "out"), 100_000, "cannot write a temporary file"),
-        (("--to-bp", "3000", "--out", "out", "--plot", "qq.png"), 2000, "qq.png"),
+        *(
+            (("--to-bp", "3000", "--out", "out", "--plot", name), 2000, f"cannot write {name}")
+            for name in ("qq.png", "qq.jpg", "qq.pdf", "qq.svg")
+        ),
     ],
 )
 def test_a_full_disk_is_an_error(start, flags, limit, message):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 from typer import Option
+from typer.models import ArgumentInfo
 
 from epiblock.runtime import log, process, resources
 from epiblock.runtime.errors import UsageError
@@ -109,6 +110,8 @@ def _check_files(parameters: list[inspect.Parameter], values: dict[str, Any]) ->
     for parameter in parameters:
         flag, value = _flag(parameter.name), values[parameter.name]
         marks = [mark for mark in get_args(parameter.annotation) if isinstance(mark, str)]
+        if any(isinstance(mark, ArgumentInfo) for mark in get_args(parameter.annotation)):
+            flag = f"one of the {parameter.name}"
         if parameter.name == "out" and value is None:
             value = Path("-")
         if parameter.name.startswith("region") and value and value.startswith("@"):
@@ -119,6 +122,8 @@ def _check_files(parameters: list[inspect.Parameter], values: dict[str, Any]) ->
             (inputs if "input" in marks else outputs).extend((flag, Path(path)) for path in paths)
     for stream, users in (("stdin", inputs), ("stdout", outputs)):
         flags = [flag for flag, path in users if str(path) == "-"]
+        if len(flags) > 1 and flags[0] == flags[1]:
+            raise UsageError(f"only {flags[0]} can use {stream}.")
         if len(flags) > 1 and flags != ["--pheno", "--covar"]:
             raise UsageError(f"{flags[0]} and {flags[1]} cannot both use {stream}.")
     files = [(flag, path) for flag, path in outputs if str(path) != "-"]

@@ -96,7 +96,8 @@ def _script(parts: int, task_seconds: float, megabytes: float, whole: "Shard | N
     task = shlex.join([*_program(), context.info_name, *_typed(others)])
     merge = shlex.join([*_program(), "merge", *_typed(MERGE_FLAGS), "--out", out])
     # Shards of another command or of earlier inputs, left in the folder, must not pass for ours.
-    ending = f".of.{parts}.{zlib.crc32(os.fsencode(task + ascii(whole))):08x}.tsv"
+    identity = ascii([task, whole and (whole.release, whole.inputs)])
+    ending = f".of.{parts}.{zlib.crc32(identity.encode()):08x}.tsv"
     return [
         "#",
         "# Save this as job.sh and run `sbatch job.sh`. When all tasks have ended,",

@@ -38,12 +38,15 @@ def _draw_quantiles(axes: Axes, overview: Overview, tests: int, max_p: float) ->
     end = math.log10(2 * tests)
     axes.plot([0, end], [0, end], color="0.5", linewidth=1)
     axes.plot(expected, observed, ".", markersize=4, rasterized=True)
-    axes.axhline(math.log10(tests / 0.05), color="C3", linestyle=":", label="Bonferroni, 5%")
+    bonferroni = math.log10(tests / 0.05)
+    axes.axhline(bonferroni, color="C3", linestyle=":", label="Bonferroni, 5%")
     if max_p < 1:
         label = f"Not shown: P above {max_p:.3g}"
         axes.axhspan(0, -math.log10(max_p), color="0.92", label=label, zorder=0)
     axes.legend(loc="upper left")
-    axes.set(xlabel="Expected -log10 P", ylabel="Observed -log10 P", xlim=0, ylim=0)
+    # The legend needs room above the line and the shading.
+    top = max(axes.get_ylim()[1], 1.2 * bonferroni, -1.2 * math.log10(max_p))
+    axes.set(xlabel="Expected -log10 P", ylabel="Observed -log10 P", xlim=0, ylim=(0, top))
     axes.set_title(f"{log.count(tests, 'test')}")
 
 

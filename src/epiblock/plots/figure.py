@@ -1,5 +1,6 @@
 """Make and save figures, without pyplot, a display or TeX markup in users' text."""
 
+import io
 from pathlib import Path
 
 import matplotlib
@@ -38,5 +39,8 @@ def save_figure(figure: Figure, path: Path) -> None:
     kind = path.suffix.lower().lstrip(".")
     # Without a date, equal results give equal files.
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
-    with files.explain_failure(path):
-        figure.savefig(files.stage(path), format=kind, metadata=undated)
+    # Some image writers miss a short write, so they never get the file itself.
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, metadata=undated)
+    with files.open_output(path) as sink:
+        sink.write(image.getvalue())

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from epiblock.runtime import log
+
 # Longer than any kernel takes to compile. A suspended job must not hold up the others for ever.
 MOST_SECONDS_TO_WAIT = 120
 
@@ -64,12 +66,24 @@ def writable() -> Path | None:
 def _folders() -> list[Path]:
     preferred = _preferred_folder()
     folders = [preferred] if preferred and _make(preferred) else []
+    if preferred and not folders:
+        _explain_unused(preferred)
     if not (folders and _can_write(folders[0])):
         with suppress(OSError):
             fallback = Path(tempfile.gettempdir(), f"epiblock-{os.getuid()}")
             if not fallback.is_symlink() and _make(fallback):
                 folders.append(fallback)
     return folders
+
+
+def _explain_unused(folder: Path) -> None:
+    if os.path.isdir(folder):
+        log.warn(
+            f"not using the compile cache {folder}: another user owns it or anyone can write to "
+            "it. Set EPIBLOCK_CACHE_DIR to a folder of your own."
+        )
+    elif os.environ.get("EPIBLOCK_CACHE_DIR"):
+        log.warn(f"not using EPIBLOCK_CACHE_DIR: cannot make the folder {folder}.")
 
 
 def _preferred_folder() -> Path | None:
