@@ -30,11 +30,11 @@ _epiblock() {
       esac
       ;;
     'epiblock epistasis')
-      flags='--bfile --keep --remove --extract --exclude --chr --from-bp --to-bp --chr-set --mind --geno --hwe --maf --pheno --pheno-name --quantitative --covar --covar-name --region1 --region2 --ranges --range-pairs --test --plain-p --raw-trait --covar-by-snp --screen --adjust --n-tests --summary --plot --pairs --max-p --epi1 --gap --tables --by-range --perm --seed --dry-run --parallel --out --threads --memory --quiet --help'
+      flags='--bfile --keep --remove --extract --exclude --chr --from-bp --to-bp --chr-set --mind --geno --hwe --maf --pheno --pheno-name --mpheno --quantitative --covar --covar-name --covar-number --region1 --region2 --ranges --range-pairs --test --plain-p --raw-trait --covar-by-snp --screen --adjust --n-tests --summary --plot --pairs --max-p --epi1 --gap --tables --by-range --perm --seed --dry-run --parallel --out --threads --memory --quiet --help'
       case $previous in
         --bfile) takes=prefix ;;
         --keep|--remove|--extract|--exclude|--pheno|--covar|--ranges|--range-pairs|--summary|--plot|--pairs|--out) takes=file ;;
-        --chr|--from-bp|--to-bp|--chr-set|--mind|--geno|--hwe|--maf|--pheno-name|--covar-name|--region1|--region2|--screen|--n-tests|--max-p|--epi1|--gap|--perm|--seed|--parallel|--threads|--memory) takes=text ;;
+        --chr|--from-bp|--to-bp|--chr-set|--mind|--geno|--hwe|--maf|--pheno-name|--mpheno|--covar-name|--covar-number|--region1|--region2|--screen|--n-tests|--max-p|--epi1|--gap|--perm|--seed|--parallel|--threads|--memory) takes=text ;;
         --test) takes=choice choices='genotypic additive dominant recessive' ;;
       esac
       ;;
@@ -48,11 +48,11 @@ _epiblock() {
       esac
       ;;
     'epiblock brsvm')
-      flags='--bfile --keep --remove --extract --exclude --chr --from-bp --to-bp --chr-set --mind --geno --hwe --maf --pheno --pheno-name --quantitative --covar --covar-name --loss --penalty --block-norm --alpha --lambda --class-weight --select --max-nonzero --folds --test-fraction --gap --blocks --compare --apply --seed --metrics --predictions --save --plot --out --threads --memory --quiet --help'
+      flags='--bfile --keep --remove --extract --exclude --chr --from-bp --to-bp --chr-set --mind --geno --hwe --maf --pheno --pheno-name --mpheno --quantitative --covar --covar-name --covar-number --loss --penalty --block-norm --alpha --lambda --class-weight --select --max-nonzero --folds --test-fraction --gap --blocks --compare --apply --seed --metrics --predictions --save --plot --out --threads --memory --quiet --help'
       case $previous in
         --bfile) takes=prefix ;;
         --keep|--remove|--extract|--exclude|--pheno|--covar|--blocks|--apply|--metrics|--predictions|--save|--plot|--out) takes=file ;;
-        --chr|--from-bp|--to-bp|--chr-set|--mind|--geno|--hwe|--maf|--pheno-name|--covar-name|--alpha|--lambda|--max-nonzero|--folds|--test-fraction|--gap|--seed|--threads|--memory) takes=text ;;
+        --chr|--from-bp|--to-bp|--chr-set|--mind|--geno|--hwe|--maf|--pheno-name|--mpheno|--covar-name|--covar-number|--alpha|--lambda|--max-nonzero|--folds|--test-fraction|--gap|--seed|--threads|--memory) takes=text ;;
         --loss) takes=choice choices='hinge logistic squared' ;;
         --penalty) takes=choice choices='br ubr l1' ;;
         --block-norm) takes=choice choices='l2 squared' ;;

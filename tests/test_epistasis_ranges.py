@@ -6,6 +6,7 @@ import pytest
 from support import parse, random_genotypes, run, table, write_fileset
 
 from epiblock.methods.epistasis import resampling, tester
+from epiblock.methods.epistasis.main_effects import null_risks
 from epiblock.study.coding import Coding
 from epiblock.study.pairs import Tile
 
@@ -25,7 +26,7 @@ def bind(rng, coding, is_status, samples, missing):
 def test_each_draw_is_judged_as_a_full_test_of_it_would_be(coding, is_status, samples, missing):
     genotypes, bound = bind(np.random.default_rng(0), coding, is_status, samples, missing)
     sampler = resampling.Resampler(bound)
-    draws = sampler._draw(np.uint64(7), sampler._risks(TILES) if is_status else None)
+    draws = sampler._draw(np.uint64(7), null_risks(bound, TILES) if is_status else None)
     beaten = sampler._beaten(draws, sampler._blocks(TILES, None), np.log(0.008), 150)
 
     bits = np.unpackbits(draws.panel.bits.view(np.uint8), axis=2, bitorder="little")
@@ -56,6 +57,20 @@ def test_p_is_uniform_under_main_effects(is_status):
     p = np.array([resampling.Resampler(b).test(TILES, 512, [k]).p for k, b in enumerate(bounds)])
     for level in (0.05, 0.2, 0.5):
         assert abs(np.mean(p <= level) - level) < 3.5 * np.sqrt(level * (1 - level) / len(p))
+
+
+def test_main_effects_on_linked_ranges_are_no_interaction():
+    """Two populations link the ranges, so pairs that only tag a causal variant seem to interact."""
+    rng, p = np.random.default_rng(5), []
+    for k in range(40):
+        parts = [random_genotypes(rng, 11, 700, 0, maf) for maf in ((0.05, 0.15), (0.6, 0.8))]
+        genotypes = np.hstack(parts)
+        y = genotypes[2] + genotypes[8] + rng.normal(size=1400)
+        bound = tester.Tester(Coding.genotypic, y, False).bind_genotypes(genotypes)
+        found = resampling.Resampler(bound).test(TILES, 512, [k])
+        p.append((np.exp(found.least_log_p) * found.tests, found.p))
+    bonferroni, resampled = (np.array(p) <= 0.05).mean(axis=0)
+    assert resampled < 0.2 < 0.8 < bonferroni
 
 
 def test_the_command(tmp_path):

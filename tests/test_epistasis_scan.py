@@ -177,12 +177,46 @@ def test_replication_keeps_the_counted_alleles(tmp_path, is_status, adjusted):
         ]
         return table("epistasis", "--bfile", prefix, "--pairs", "-", *flags, stdin=listed)
 
-    rows = test("additive", ["A A", "g A", "A T"]).set_index(["A1_1", "A1_2"])
+    rows = test("additive", ["A A", "g A", "A AT"]).set_index(["A1_1", "A1_2"])
     assert rows.BETA["G", "A"] == pytest.approx(-rows.BETA["A", "A"])
     assert rows.P_BONF["A", "A"] == pytest.approx(min(1, 10 * rows.P["A", "A"]), 1e-5)
-    assert np.isnan(rows.P["A", "T"])
+    assert np.isnan(rows.P["A", "AT"])
     # Carrying G is not being homozygous for A.
     assert test("dominant", ["G G"]).STAT[0] == pytest.approx(test("recessive", ["A A"]).STAT[0])
+
+
+@pytest.mark.parametrize("stem", ["snp", "SNP"])
+def test_variants_named_like_the_header_lose_no_row(tmp_path, stem):
+    rng, ids = np.random.default_rng(1), [f"{stem}{k}" for k in range(4)]
+    genotypes = random_genotypes(rng, 4, 200, maf=(0.3, 0.5))
+    prefix = write_fileset(tmp_path / "s", genotypes, rng.integers(1, 3, 200), ids=ids)
+    job = "epistasis", "--bfile", prefix, "--test", "additive"
+    scanned = run(*job).stdout
+    assert run(*job, "--pairs", "-", stdin=scanned).stdout == scanned
+    bare = "".join(f"{a} {b}\n" for a, b in combinations(ids, 2))
+    assert run(*job, "--pairs", "-", stdin=bare).stdout == scanned
+
+
+def test_a_second_cohort_may_swap_alleles_and_strands(tmp_path):
+    rng = np.random.default_rng(2)
+    genotypes, status = random_genotypes(rng, 3, 300, maf=(0.3, 0.4)), rng.integers(1, 3, 300)
+    job = "epistasis", "--bfile", tmp_path / "s", "--test", "dominant"
+    bim = tmp_path / "s.bim"
+    for ids, alleles in ((["."] * 3, "G\tA"), (None, "C\tT")):
+        write_fileset(tmp_path / "s", genotypes, status, ids=ids)
+        first = run(*job).stdout
+        write_fileset(tmp_path / "s", 2 - genotypes, status, ids=ids)
+        bim.write_text(bim.read_text().replace("A\tG", alleles))
+        second = table(*job, "--pairs", "-", stdin=first)
+        np.testing.assert_allclose(second.BETA, parse(first).BETA, 1e-5)
+
+
+def test_listed_pairs_keep_their_rows_when_filters_drop_all(study):
+    job = "epistasis", "--bfile", study, "--pairs", "-"
+    assert table(*job, "--maf", 0.5, stdin="v1 v2\n").P.isna().tolist() == [True]
+    row = table(*job, "--adjust", "--n-tests", "2e0", stdin="v1 v2\n").iloc[0]
+    assert pytest.approx(min(1, 2 * row.P), 1e-5) == row.P_BONF
+    assert "asked for" in error(*job[:3], "--adjust", "--n-tests", 5, code=2)
 
 
 def test_tables_show_counts_and_rates(tmp_path):

@@ -11,6 +11,7 @@ from scipy import stats
 from support import plink, random_genotypes, read_genotypes, run, shared, table, write_fileset
 
 from epiblock.kernels.distributions import log_chi_square_tail, log_f_tail
+from epiblock.methods.epistasis import tester as epistasis
 from epiblock.methods.epistasis.tester import LOG_P, STAT, fit_tables
 from epiblock.study.coding import Coding
 
@@ -140,6 +141,29 @@ def test_a_trait_is_rank_normalised(tmp_path):
     row = table("epistasis", "--bfile", write_fileset(tmp_path / "s", genotypes, y)).iloc[0]
     normal = stats.norm.ppf((stats.rankdata(y) - 0.5) / 200)
     assert pytest.approx(reference(*genotypes, normal, "genotypic", False)["P"], 1e-5) == row.P
+
+
+def test_a_trait_is_rank_normalised_after_its_covariates(tmp_path):
+    rng = np.random.default_rng(4)
+    genotypes, baseline = random_genotypes(rng, 2, 200, maf=(0.3, 0.4)), rng.normal(size=200)
+    y = 10 * baseline + rng.standard_cauchy(200)
+    (tmp_path / "c").write_text("".join(f"f{k} s{k} {x}\n" for k, x in enumerate(baseline)))
+    prefix = write_fileset(tmp_path / "s", genotypes, y)
+    row = table("epistasis", "--bfile", prefix, "--covar", tmp_path / "c").iloc[0]
+    residuals = y - np.polyval(np.polyfit(baseline, y, 1), baseline)
+    normal = stats.norm.ppf((stats.rankdata(residuals) - 0.5) / 200)
+    expected = reference(*genotypes, normal, "genotypic", False, baseline[:, None])
+    assert pytest.approx(expected["P"], 1e-5) == row.P
+
+
+def test_slopes_by_genotype_hold_the_nominal_level():
+    rng, log_p = np.random.default_rng(6), []
+    for _ in range(30):
+        y, covariates = 1.0 * rng.integers(2, size=400), rng.normal(size=(400, 5))
+        tester = epistasis.Tester(Coding.genotypic, y, True, True, covariates, by_snp=True)
+        bound = tester.bind_genotypes(random_genotypes(rng, 200, 400, maf=(0.2, 0.5)))
+        log_p += [*bound.test(np.arange(100), np.arange(100, 200)).results[:, LOG_P]]
+    assert 0.4 < np.mean(np.array(log_p) <= np.log(0.05)) / 0.05 < 1.2
 
 
 def with_plink(ours, path):

@@ -153,6 +153,9 @@ def test_codings(prefix, tmp_path, cells, expected, is_status):
     ("cells", "message"),
     [
         ([*"12" * 10, "3", *"12" * 10], "line 21: '3'"),
+        ([*"01" * 10, "2", *"01" * 100], "line 21: '2'"),
+        (["0", "1", "0", "9"], "line 4: '9'"),
+        (["1", "2", "-1"], "line 3: '-1'"),
         (["1.5", "2.5", "high"], "line 3: 'high'"),
         (["1,234", "2,345"], "decimal comma or a thousands separator"),
     ],
@@ -169,6 +172,16 @@ def test_spellings_of_one_category_are_one(prefix, tmp_path):
     )
     study = open_study(Input(prefix), Traits(covar=table))
     assert study.covariates.names == ["site=a-", "site=north sea"]
+
+
+def test_columns_by_number(prefix, tmp_path):
+    rows = (f"f{k} s{k} {k % 3} {STATUS[k]} {k % 5} {k % 7}\n" for k in range(SAMPLES))
+    table = saved(tmp_path, "".join(rows))
+    study = open_study(Input(prefix), Traits(table, mpheno=2, covar=table, covar_number="1,3-4"))
+    np.testing.assert_array_equal(study.y, STATUS)
+    assert study.covariates.matrix[6].tolist() == [0, 1, 6]
+    with pytest.raises(DataError, match="has 4 columns after the IDs"):
+        open_study(Input(prefix), Traits(table, mpheno=5))
 
 
 def test_the_phenotype_is_never_a_covariate(prefix, tmp_path):

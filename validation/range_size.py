@@ -33,7 +33,7 @@ def size(genotypes, ancestry, samples, cases, main_effect, confounded, coding):
         if cases:
             y = 1.0 * (liability > np.quantile(liability, 1 - cases))
         else:
-            y = rank_normalise(np.exp(liability / 2))
+            y = rank_normalise(np.exp(liability / 2), covariates)
         bound = Tester(coding, y, bool(cases), True, covariates).bind_genotypes(own)
         p.append(Resampler(bound).test(TILES, DRAWS, [replicate]).p)
     return [np.mean(np.array(p) <= level) for level in (0.05, 0.01)]

@@ -46,7 +46,8 @@ def brsvm(
 ) -> None:
     """Fit a sparse classifier or regression that selects LD blocks."""
     if apply:
-        unused = "blocks", "compare", "seed", "save", "plot", "covar_name", "quantitative"
+        unused = "blocks", "compare", "seed", "save", "plot", "quantitative"
+        refuse_flags("with --apply", "covar_name", "covar_number")
         refuse_flags("with --apply", *field_names(Fitting), *unused, "geno", "hwe", "maf")
         return _apply(apply, input, traits, outputs)
     _check_flags(fitting, compare)

@@ -83,6 +83,8 @@ def epistasis(
 
         study, selection = select_regions(study, which)
         job = Scan(study, selection, report, max_p, gap_bp)
+    if hits.n_tests and hits.n_tests < job.most_tests:
+        raise UsageError(f"--n-tests {hits.n_tests} is less than the {job.most_tests:,} asked for.")
     job.adjusts = hits.adjust
     job.require_room()
     log.info(

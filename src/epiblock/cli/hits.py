@@ -1,7 +1,7 @@
 """What `epistasis` and `merge` can do with a whole job's rows: adjust, summarise and plot them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +9,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from epiblock.cli.command import refuse_flags
+from epiblock.runtime.errors import UsageError
 from epiblock.study.options import OutputFile, file_option
 
 if TYPE_CHECKING:
     from epiblock.output.results import Observer, Results
     from epiblock.output.shards import Shard
+
+
+def _count(text: str) -> int:
+    """Scans are large, so 4.5e10 is as good as the digits."""
+    with suppress(ValueError):
+        if 1 <= (number := float(text)) <= 1e18 and number.is_integer():
+            return int(number)
+    raise UsageError(f"--n-tests takes a whole number from 1 to 1e18, and not '{text}'.")
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,11 @@ class Hits:
     ] = False
     n_tests: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="Tests that --adjust corrects for. [default: those made]"),
+        Option(
+            parser=_count,
+            metavar="N",
+            help="Tests that --adjust corrects for. [default: those made]",
+        ),
     ] = None
     summary: Annotated[OutputFile, file_option("Write each variant's hits and best partner.")] = (
         None

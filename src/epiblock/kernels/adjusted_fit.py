@@ -104,7 +104,7 @@ def fit_with_covariates(
             if columns == CELLS:
                 _settle_cell(cell, data, work)
         put(work.results, STAT, zeros() + (null - _fit(model.design, columns, extra, data, work)))
-        finish_status(model, extra, work, out[k:], 1)
+        finish_status(model, covariates, samples.by_snp, work, out[k:], 1)
 
 
 @helper

@@ -38,6 +38,8 @@ COUNT_EXCESS = 0.23
 LONE_EXCESS = 0.5
 # A covariate costs one in n of a balanced study, whose weights p (1 - p) add up to n / 4.
 COVARIATE_EXCESS = 0.25
+# With --covar-by-snp, a genotype whose slopes rival its samples is close to being separated.
+SEPARATION_EXCESS, SEPARATING_SHARE = 11.0, 1 / 3
 
 
 class Model(NamedTuple):
@@ -81,7 +83,7 @@ def step_length(towards_zero: Any, away_from_zero: Any) -> Any:
 
 
 @helper
-def _inflation(model: Model, covariates: int, work: Workspace) -> Any:
+def _inflation(model: Model, covariates: int, by_snp: bool, work: Workspace) -> Any:
     """After Williams: what small cells add to STAT, and the share of it that covariates add.
 
     A count with mean m adds about 1 / 6m to the deviance, until m is so small that it is nearly
@@ -100,20 +102,45 @@ def _inflation(model: Model, covariates: int, work: Workspace) -> Any:
     factor(work.system, size)
     excess = zeros()
     for cell in range(CELLS):
-        null = full = zeros()
+        null = full = zeros()  # The variance of the cell's logit under each model.
         for j in range(size):
             value = zeros() + model.design[cell, j]
             for k in range(j):
                 value -= get(work.system, j * width + k) * get(work.step, k)
             put(work.step, j, value * get(work.system, j * width + j))
-            full = fma(value * get(work.step, j), get(work.weights, cell), full)
+            full = fma(value, get(work.step, j), full)
             null = full if j < model.null_columns else null
-        share = max((zeros() + 1.0 if saturated else full * full) - null * null, 0.0)
+        # Slopes that vary with the genotype are fitted in its class, however few that holds.
+        crowding = min(null, 4.0) * (covariates * COVARIATE_EXCESS)
+        null *= get(work.weights, cell)
+        full = zeros() + 1.0 if saturated else full * get(work.weights, cell)
+        if by_snp:
+            gained = where(get(work.totals, cell) > 0.0, max(full - null, 0.0), 0.0)
+            excess += gained * crowding
+        share = max(full * full - null * null, 0.0)
         total, cases = get(work.totals, cell), get(work.expected, cell)
         # In a cell of one or two samples, both means are small and yet one count is not zero.
         lone = get(work.weights, cell) * LONE_EXCESS / max(total * total * total, 1.0)
         excess += share * (_excess(cases) + _excess(total - cases) + lone)
+    if by_snp:
+        return excess, _separation(model, covariates, work)
     return excess, covariates * COVARIATE_EXCESS / max(information, 1.0)
+
+
+@helper
+def _separation(model: Model, covariates: int, work: Workspace) -> Any:
+    """What the smallest genotype class adds, unless the slopes are shared by all classes."""
+    is_additive = model.design.shape[1] < CELLS and model.merged_cell[1] + model.merged_cell[2] == 3
+    most = zeros()
+    for code in range(0 if is_additive else 3):
+        row = column = zeros()
+        for other in range(3):
+            row += get(work.weights, 3 * code + other)
+            column += get(work.weights, 3 * other + code)
+        for weight in (row, column):
+            most = max(most, where(weight > 1e-6, covariates * COVARIATE_EXCESS / weight, 0.0))
+    most = min(most, SEPARATING_SHARE)
+    return most * most * SEPARATION_EXCESS
 
 
 @inline
@@ -122,11 +149,13 @@ def _excess(mean: Any) -> Any:
 
 
 @helper
-def finish_status(model: Model, covariates: int, work: Workspace, out: Floats, lanes: int) -> None:
+def finish_status(
+    model: Model, covariates: int, by_snp: bool, work: Workspace, out: Floats, lanes: int
+) -> None:
     """Turn `work.results[STAT]`, BETA and its variance (in SE) into the first `lanes` results."""
     results = work.results
     if model.corrected:
-        excess, share = _inflation(model, covariates, work)
+        excess, share = _inflation(model, covariates, by_snp, work)
         put(results, SE + 1, excess)
         put(results, SE + 2, share)
     for lane in range(lanes):

@@ -58,7 +58,7 @@ def fit_status_tables(tables: Counts, model: Model, work: Workspace, out: Floats
         if columns < CELLS:  # Otherwise the model is saturated, and its deviance is zero.
             deviance -= _fit(model.design, columns, work)
         put(work.results, STAT, deviance)
-        finish_status(model, 0, work, out[first:], lanes)
+        finish_status(model, 0, False, work, out[first:], lanes)
 
 
 @kernel

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.types import unliteral
 
 from epiblock.runtime.cache import KernelCache
 from epiblock.runtime.link_only import LinkOnlyCompiler
@@ -30,6 +29,7 @@ def helper(function: Function) -> Function:
     dispatcher = numba.njit(**_SETTINGS, **_HELPER_SETTINGS)(function)
     # Otherwise it is compiled again for each constant that a caller passes.
     resolve = dispatcher.get_call_template
+    unliteral = numba.types.unliteral
     dispatcher.get_call_template = lambda args, kws: resolve([*map(unliteral, args)], kws)
     return cast(Function, dispatcher)
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from epiblock.kernels.planes import Indices
 from epiblock.runtime import log
-from epiblock.runtime.errors import DataError
+from epiblock.runtime.errors import DataError, UsageError
+from epiblock.study.options import Traits
 from epiblock.study.phenotype import Phenotype
 from epiblock.study.sample_tables import SampleColumn, SampleTable
 from epiblock.study.tables import describe, heading
@@ -34,10 +35,10 @@ class Covariates:
 
 
 def read_covariates(
-    table: SampleTable, chosen: str | None, phenotype: Phenotype | None
+    table: SampleTable, traits: Traits, phenotype: Phenotype | None
 ) -> list[Covariate]:
-    covariates = []
-    for place in _choose(table, chosen):
+    covariates, chosen = [], traits.covar_name or traits.covar_number
+    for place in _by_number(table, traits.covar_number or "") or _by_name(table, traits.covar_name):
         covariate = _read(table.column(place))
         if phenotype and _is_the_phenotype(covariate, phenotype):
             if chosen:
@@ -58,7 +59,17 @@ def _is_the_phenotype(covariate: Covariate, phenotype: Phenotype) -> bool:
     return heading(covariate.name) == heading(phenotype.name)
 
 
-def _choose(table: SampleTable, chosen: str | None) -> list[int]:
+def _by_number(table: SampleTable, chosen: str) -> list[int]:
+    places: set[int] = set()
+    for item in chosen.replace(",", " ").split():
+        if not re.fullmatch(r"[0-9]{1,9}(-[0-9]{1,9})?", item):
+            raise UsageError(f"--covar-number takes numbers, as in 1,3-5, and not '{item}'.")
+        ends = [table.nth(int(end), "--covar-number") for end in item.split("-")]
+        places |= {place for place in table.names if min(ends) <= place <= max(ends)}
+    return sorted(places)
+
+
+def _by_name(table: SampleTable, chosen: str | None) -> list[int]:
     if not chosen:
         return list(table.names)
     headings = {heading(name) for name in table.names.values()}
@@ -81,7 +92,7 @@ def _read(column: SampleColumn) -> Covariate:
             int(np.argmax(is_text)), "is text among numbers. Write NA if it is missing."
         )
     present = np.flatnonzero(is_text | ~np.isnan(values))
-    cells = [_level(column.cells[sample]) for sample in present]
+    cells = [level_name(column.cells[sample]) for sample in present]
     levels, values[present] = np.unique(cells, return_inverse=True)
     if len(levels) > min(MOST_LEVELS, len(present) // 2):
         raise column.complain(
@@ -92,7 +103,7 @@ def _read(column: SampleColumn) -> Covariate:
     return Covariate(column.name, values, levels.tolist())
 
 
-def _level(cell: str) -> str:
+def level_name(cell: str) -> str:
     """`North  Sea.` and `north sea` are one category."""
     return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from epiblock.runtime.errors import UsageError
+
 # Marked so that an output that is also an input can be refused.
 InputFile = Annotated[Path | None, "input"]
 OutputFile = Annotated[Path | None, "output"]
@@ -63,6 +65,9 @@ class Traits:
     pheno_name: Annotated[
         str | None, Option(metavar="NAME", help="Column of --pheno. [default: the first]")
     ] = None
+    mpheno: Annotated[
+        int | None, Option(min=1, metavar="N", help="Or its number, after the IDs.")
+    ] = None
     quantitative: Annotated[
         bool, Option("--quantitative", help="Never read the phenotype as case/control.")
     ] = False
@@ -71,6 +76,21 @@ class Traits:
         str | None,
         Option(metavar="LIST", help="Columns of --covar, as in age,PC1-PC10. [default: all]"),
     ] = None
+    covar_number: Annotated[
+        str | None, Option(metavar="LIST", help="Or their numbers after the IDs, as in 1,3-5.")
+    ] = None
+
+    def check(self) -> None:
+        columns: dict[str, dict[str, object]] = {
+            "--pheno": {"--pheno-name": self.pheno_name, "--mpheno": self.mpheno},
+            "--covar": {"--covar-name": self.covar_name, "--covar-number": self.covar_number},
+        }
+        for table, path in zip(columns, (self.pheno, self.covar)):
+            flags = [flag for flag, value in columns[table].items() if value]
+            if flags and not path:
+                raise UsageError(f"{flags[0]} needs {table}.")
+            if len(flags) > 1:
+                raise UsageError(f"Give {flags[0]} or {flags[1]}, not both.")
 
 
 @dataclass(frozen=True)

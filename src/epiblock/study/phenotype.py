@@ -18,6 +18,8 @@ STATUS_WORDS |= {"case": 1, "affected": 1, "true": 1, "yes": 1}
 LOUD_MISSING_SHARE = 0.1
 # With fewer values than this outside 0, 1 and 2, they are typing errors in a status.
 STRAY_SHARE = 0.02
+# Beside a status these look like codes for missing, however many there are.
+MISSING_CODES = (-1, 9, 99, -99, 999, -999)
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def read_phenotype(samples: Samples, table: SampleTable | None, traits: Traits) 
     elif traits.pheno_name:
         column = table.column(table.find(traits.pheno_name, "--pheno-name"))
     else:
-        column = table.column(next(iter(table.names)))
+        column = table.column(table.nth(traits.mpheno or 1, "--mpheno"))
     source = f"{column.name} of {describe(column.path)}"
     values, is_text = column.numbers()
 
@@ -55,12 +57,21 @@ def read_phenotype(samples: Samples, table: SampleTable | None, traits: Traits) 
 
     known = ~np.isnan(values)
     strays = known & ~np.isin(values, (0, 1, 2))
-    if traits.quantitative or strays.sum() > max(1, STRAY_SHARE * known.sum()):
+    few, odd = max(1, STRAY_SHARE * known.sum()), np.unique(values[strays])
+    is_missing_code = len(odd) == 1 and odd[0] in MISSING_CODES and len(set(values[known])) > 2
+    if traits.quantitative or (strays.sum() > few and not is_missing_code):
         return Phenotype(column.name, source, "a quantitative trait", False, values)
     if strays.any():
         raise column.complain(
             int(np.argmax(strays)),
-            "is not a status (1 control, 2 case), like the rest. Mend it, or give --quantitative.",
+            "is not a status (1 control, 2 case), like the rest. Write NA if it is missing, or "
+            "give --quantitative.",
+        )
+    zeros, twos = (int((values == code).sum()) for code in (0, 2))
+    if zeros > LOUD_MISSING_SHARE * known.sum() and 0 < twos <= max(1, STRAY_SHARE * zeros) < zeros:
+        raise column.complain(
+            int(np.argmax(values == 2)),
+            "is not 0 or 1, like the rest. Mend it; or if 0 means missing, write NA for that.",
         )
     if set(values[known]) == {0, 1}:
         return status("0 control, 1 case", values)

@@ -93,6 +93,13 @@ class SampleTable:
             f"{', '.join(shown[:12])}{', ...' if len(shown) > 12 else '.'}"
         )
 
+    def nth(self, number: int, flag: str) -> int:
+        """The place of a column by PLINK's numbering, in which 1 is the first after the IDs."""
+        if not 1 <= number <= len(self.names):
+            columns = log.count(len(self.names), "column")
+            raise DataError(f"{flag} {number}: {describe(self.path)} has {columns} after the IDs.")
+        return list(self.names)[number - 1]
+
     def column(self, place: int) -> SampleColumn:
         cells, lines = [""] * self.sample_count, [0] * self.sample_count
         for sample, (line, row) in self.rows.items():

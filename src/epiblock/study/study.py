@@ -14,7 +14,7 @@ from epiblock.study.fileset import Fileset, open_fileset
 from epiblock.study.filters import filter_by_genotypes, keep_where, select_samples, select_variants
 from epiblock.study.genotypes import Packed, read_packed
 from epiblock.study.options import Input, Traits
-from epiblock.study.phenotype import Phenotype, check_phenotype, read_phenotype
+from epiblock.study.phenotype import LOUD_MISSING_SHARE, Phenotype, check_phenotype, read_phenotype
 from epiblock.study.sample_tables import read_sample_table
 from epiblock.study.variants import Variants
 
@@ -88,10 +88,8 @@ def open_study(flags: Input, traits: Traits | None = None) -> Study:
     """
     if flags.bfile is None:
         raise UsageError("--bfile PREFIX is required.")
-    if traits and traits.pheno_name and not traits.pheno:
-        raise UsageError("--pheno-name needs --pheno.")
-    if traits and traits.covar_name and not traits.covar:
-        raise UsageError("--covar-name needs --covar.")
+    if traits:
+        traits.check()
     fileset = open_fileset(flags.bfile, flags.chr_set)
     paths = dict.fromkeys(filter(None, (traits.pheno, traits.covar) if traits else ()))
     tables = {path: read_sample_table(path, fileset.samples) for path in paths}
@@ -100,16 +98,19 @@ def open_study(flags: Input, traits: Traits | None = None) -> Study:
         table = tables[traits.pheno] if traits.pheno else None
         phenotype = read_phenotype(fileset.samples, table, traits)
         if traits.covar:
-            covariates = read_covariates(tables[traits.covar], traits.covar_name, phenotype)
+            covariates = read_covariates(tables[traits.covar], traits, phenotype)
 
     selected = select_variants(fileset.variants, flags)
     samples = filter_samples = select_samples(fileset, selected, flags)
     if phenotype:
         check_phenotype(phenotype, samples, report=True)
         samples = samples[~np.isnan(phenotype.values[samples])]
+        phenotyped = len(samples)
         for covariate in covariates:
             known = ~np.isnan(covariate.values[samples])
             samples = keep_where(samples, known, "sample", f"no value for {covariate.name}")
+        if (lost := 1 - len(samples) / phenotyped) > LOUD_MISSING_SHARE:
+            log.warn(f"{lost:.0%} of the samples lack a covariate and are dropped.")
         check_phenotype(phenotype, samples, report=False)
     if len(samples) < len(fileset.samples):
         log.info(f"Using {log.count(len(samples), 'sample')}.")

@@ -52,12 +52,15 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def read_rows(
-    path: Path, is_header: Callable[[list[str]], bool]
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    is_data: Callable[[list[str], bool], bool] = lambda cells, is_first: False,
 ) -> tuple[Row | None, Iterator[Row]]:
     """Return the header, if one of the first lines passes `is_header`, and the rows after it.
 
-    `is_header` sees a line's cells as `heading` spells them. Empty cells at the end of a row are
-    dropped, so rows may be shorter than the header. Lines that start with # are comments.
+    `is_header` sees a line's cells as `heading` spells them. `is_data` sees them as written, and
+    can overrule it. Empty cells at the end of a row are dropped, so rows may be shorter than the
+    header. Lines that start with # are comments.
     """
     lines = (line for line in read_lines(path) if not line[1].startswith("##"))
     head = list(islice(lines, LINES_TO_SNIFF))
@@ -66,8 +69,9 @@ def read_rows(
         number, line = head[start]
         if any(is_header(list(map(heading, split(line)))) for split in _SPLITTERS):
             split = _choose_splitter([line, *_without_comments(head[start + 1 :])])
-            if is_header(list(map(heading, split(line)))):
-                return (number, split(line)), _split_all(chain(head[start + 1 :], lines), split)
+            cells = split(line)
+            if is_header(list(map(heading, cells))) and not is_data(cells, start == 0):
+                return (number, cells), _split_all(chain(head[start + 1 :], lines), split)
     return None, _split_all(chain(head, lines), _choose_splitter(_without_comments(head)))
 
 

@@ -1,7 +1,7 @@
 """The variant table, sorted by chromosome and position."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from epiblock.output.columns import Column, Text, join
 
 SEX_AND_MITOCHONDRIAL = ("X", "Y", "XY", "MT")  # Numbered on from the last autosome.
 UNKNOWN, AMBIGUOUS = -1, -2
+COMPLEMENTS = {"A": "T", "C": "G", "G": "C", "T": "A"}
 ID_HEADINGS = frozenset(
     {"snp", "snps", "snpid", "snpname", "snpnames", "rsid", "rsids", "id", "variant", "variantid"}
     | {"marker", "markername"}
@@ -124,7 +125,10 @@ class Variants:
     def _match_positions(
         self, names: list[str], wanted: NDArray[np.bool_]
     ) -> tuple[Indices, Indices]:
-        """Match names of the form CHR:BP:A2:A1, which any variant answers to."""
+        """Match names of the form CHR:BP:A2:A1, which any variant answers to.
+
+        Failing that, the alleles may be swapped, as PLINK leaves them in another cohort.
+        """
         keys, spelt, positions = [], [], []
         for key in np.flatnonzero(wanted):
             if parts := re.fullmatch(r"(.+?):(\d{1,17})(:.+:.+)", names[key]):
@@ -139,7 +143,9 @@ class Variants:
         candidates = np.flatnonzero(np.isin(self.bp, positions))
         # Twins at one position are told apart only by their suffixed IDs, so those go first.
         found = Text.of(spelt).index_in(self.ids.take(candidates))
-        found = np.where(found < 0, Text.of(spelt).index_in(self.positional_ids(candidates)), found)
+        for own in (self, replace(self, a1=self.a2, a2=self.a1)):
+            more = Text.of(spelt).index_in(own.positional_ids(candidates))
+            found = np.where(found < 0, more, found)
         return np.array(keys)[found >= 0], candidates[found[found >= 0]]
 
     def find(self, names: list[str]) -> Indices:

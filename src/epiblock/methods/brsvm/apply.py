@@ -1,6 +1,7 @@
 """Score another fileset with a saved model."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +12,19 @@ from epiblock.methods.brsvm.design import score_samples
 from epiblock.methods.brsvm.model import Model, VariantWeight
 from epiblock.runtime import log
 from epiblock.runtime.errors import DataError, UsageError
+from epiblock.study.covariates import level_name
 from epiblock.study.genotypes import count_genotypes
 from epiblock.study.options import Traits
 from epiblock.study.phenotype import read_phenotype
 from epiblock.study.sample_tables import SampleTable, read_sample_table
 from epiblock.study.study import Study
 from epiblock.study.tables import describe
+from epiblock.study.variants import COMPLEMENTS
 
 MOST_ABSENT_WEIGHT = 0.1
 # An allele frequency tells the strand only if it is this far from a half in both studies.
 CLEAR_FREQUENCY = 0.1
 LEAST_CALLS = 30
-COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
 UNKNOWN_ALLELES = ("0", ".")  # PLINK writes these for an allele that no sample has.
 
 
@@ -34,8 +36,7 @@ class Match(NamedTuple):
 
 def apply_model(model: Model, study: Study, traits: Traits) -> tuple[Floats, Floats]:
     """Each sample's score and phenotype, NaN where unknown."""
-    if traits.pheno_name and not traits.pheno:
-        raise UsageError("--pheno-name needs --pheno.")
+    traits.check()
     names = ", ".join(dict.fromkeys(covariate.name for covariate in model.covariates))
     if names and not traits.covar:
         raise DataError(f"the model needs the covariates {names}. Give them with --covar.")
@@ -51,7 +52,7 @@ def apply_model(model: Model, study: Study, traits: Traits) -> tuple[Floats, Flo
 
 
 def _phenotype(model: Model, study: Study, table: SampleTable | None, traits: Traits) -> Floats:
-    traits = Traits(traits.pheno, traits.pheno_name, quantitative=not model.is_status)
+    traits = replace(traits, quantitative=not model.is_status)
     # Scores need no phenotype, so a strange one in the .fam is only unknown.
     with suppress(*([] if table else [DataError])):
         phenotype = read_phenotype(study.fileset.samples, table, traits)
@@ -76,7 +77,7 @@ def _covariate_scores(model: Model, table: SampleTable, samples: Indices) -> Flo
                 )
             scores += weights[None] * values[samples]
         else:
-            scores += [weights.get(column.cells[k].casefold(), np.nan) for k in samples]
+            scores += [weights.get(level_name(column.cells[k]), np.nan) for k in samples]
     if unknown := int(np.isnan(scores).sum()):
         problem = (
             f"a covariate of {describe(table.path)} is missing, or a level that the model lacks"
@@ -99,7 +100,7 @@ def _variant_scores(model: Model, study: Study) -> Floats:
     )[:, 0]
     calls = counts[:, :MISSING].sum(axis=1)
     found = calls > 0
-    ambiguous = found & [COMPLEMENT.get(v.a1.upper()) == v.a2.upper() for v in model.variants]
+    ambiguous = found & [COMPLEMENTS.get(v.a1.upper()) == v.a2.upper() for v in model.variants]
     if not flipped[found].any():
         treatment = "taken as written, since no other variant is on the other strand"
     else:
@@ -151,7 +152,7 @@ def _match_all(model: Model, study: Study) -> list[Match]:
 
 def _orient(wanted: VariantWeight, variant: int, a1: str, a2: str) -> Match:
     own = wanted.a1.upper(), wanted.a2.upper()
-    strands = [own, tuple(COMPLEMENT.get(allele, "") for allele in own)]
+    strands = [own, tuple(COMPLEMENTS.get(allele, "") for allele in own)]
     for flipped, (first, second) in enumerate(strands):
         for swapped, pair in enumerate([(a1, a2), (a2, a1)]):
             fits = [pair[0] == first, pair[1] == second]

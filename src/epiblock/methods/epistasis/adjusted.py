@@ -25,7 +25,7 @@ class Adjusted:
     def __init__(self, tester: "Tester", covariates: Floats) -> None:
         y, is_status, by_snp = tester.y, tester.is_status, tester.by_snp
         model = model_of(tester.coding, is_status, tester.corrected)
-        basis = _orthogonal_basis(covariates)
+        basis = self.basis = _orthogonal_basis(covariates)
         self._model = model
         self._extra = basis.shape[1] * (model.null_columns if by_snp else 1)
         if self._extra + CELLS >= len(y):

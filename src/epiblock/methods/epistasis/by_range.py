@@ -46,7 +46,7 @@ class ByRange(Job[tuple[int, int]]):
         for first, second in self._runs():
             self.pairs += int(self._pairs(first, second).sum())
             tests += len(first)
-        self.size = self.pairs + OVERHEAD_PAIRS * tests
+        self.size, self.most_tests = self.pairs + OVERHEAD_PAIRS * tests, tests
         self.most_draws = most_draws or min(max(DRAWS_PER_TEST * tests, FEWEST_DRAWS), MOST_DRAWS)
 
     def _runs(self) -> Iterator[tuple[Indices, Indices]]:
@@ -86,7 +86,7 @@ class ByRange(Job[tuple[int, int]]):
             )
             piece = Piece(None, int(self._pairs(*np.array(item))) + OVERHEAD_PAIRS)
             piece.tests = int(found.tests > 0)
-            piece.skipped["ranges with no testable pair of variants"] = 1 - piece.tests
+            piece.skipped["the two ranges hold no testable pair of variants"] = 1 - piece.tests
             if found.p <= self.max_p or self.max_p == 1:
                 best = [ids[loaded.variants[k]] if found.tests else None for k in found[1:3]]
                 names = [self._regions.names[k] for k in item]

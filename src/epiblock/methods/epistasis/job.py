@@ -65,6 +65,7 @@ class Job(ABC, Generic[Item]):
 
     size: int
     pairs: int
+    most_tests: int
     names: list[str]
     max_p: float
     largest_item: int  # In variants.

@@ -13,7 +13,7 @@ from epiblock.methods.epistasis.report import Report
 from epiblock.methods.epistasis.tester import LOG_P, Tested
 from epiblock.output.columns import MISSING_INTEGER, Column, Text, join
 from epiblock.runtime.pool import ordered_map
-from epiblock.study.pair_list import PairList
+from epiblock.study.pair_list import A2, PairList, counted_alleles
 from epiblock.study.study import Study
 from epiblock.study.variants import AMBIGUOUS, UNKNOWN
 
@@ -26,16 +26,13 @@ class Listed(Job[slice]):
     ) -> None:
         super().__init__(study, report.tester)
         self._listed, self._report, self._gap_bp = listed, report, gap_bp
-        self.size = self.pairs = len(listed.pairs)
+        self.size = self.pairs = self.most_tests = len(listed.pairs)
         self.names, self.max_p = report.names, max_p or 1.0
         self.largest_item = min(2 * FEWEST_PAIRS_PER_TASK, len(study.selected))
         # These go by name, not by variant.
         self._selected = np.isin(listed.variants, study.selected)
         known = np.maximum(listed.variants, 0)
-        self._a1, self._a2 = (
-            Text.of(map(str.upper, alleles.take(known).tolist())).index_in(listed.allele_names)
-            for alleles in (study.variants.a1, study.variants.a2)
-        )
+        self._counted = counted_alleles(listed, study.variants) if "A1_1" in self.names else None
         self._chromosomes = Text.of([*study.variants.contigs, "NA"]).take(
             np.where(listed.variants < 0, -1, study.variants.contig[known])
         )
@@ -69,11 +66,9 @@ class Listed(Job[slice]):
             "a monomorphic variant": _either(~usable),
             "closer than --gap": are_near(self.study.variants, known, self._gap_bp),
         }
-        if self._listed.alleles is not None:
-            alleles = self._listed.alleles[item]
-            counts_a2 = (alleles == self._a2[names]) & (alleles != self._a1[names])
-            foreign = ~counts_a2 & (alleles != self._a1[names])
-            reasons["a counted allele that the variant lacks"] = _either(foreign)
+        if self._counted is not None:
+            counts_a2 = self._counted[item] == A2
+            reasons["a counted allele that the variant lacks"] = _either(self._counted[item] < 0)
         valid = np.ones(len(names), np.bool_)
         for reason, applies in reasons.items():
             piece.skipped[reason] = int((valid & applies).sum())

@@ -7,6 +7,7 @@ from epiblock.methods.epistasis.tester import Tester, rank_normalise
 from epiblock.runtime import log
 from epiblock.runtime.errors import DataError
 from epiblock.study.coding import TestChoice
+from epiblock.study.filters import NothingLeft
 from epiblock.study.options import WhichPairs
 from epiblock.study.pair_list import PairList, read_pair_list
 from epiblock.study.regions import Regions, choose_regions
@@ -21,10 +22,16 @@ FEW_GENOTYPES = 30_000_000
 def make_tester(study: Study, choice: TestChoice) -> Tester:
     assert study.phenotype
     y, is_status = study.y, study.phenotype.is_status
-    if not is_status and not choice.raw_trait:
-        log.info("The trait is rank-normalised; --raw-trait leaves it as it is.")
-        y = rank_normalise(y)
     covariates = study.covariates.matrix
+    if not is_status and not choice.raw_trait:
+        after = " after the covariates are regressed out" if covariates.size else ""
+        log.info(f"The trait is rank-normalised{after}; --raw-trait leaves it as it is.")
+        y = rank_normalise(y, covariates)
+    if choice.screen:
+        log.info(
+            f"Only pairs with an unadjusted P <= {choice.screen:g} are refitted and get a result; "
+            "the others still count as tests."
+        )
     return Tester(
         choice.test,
         y,
@@ -60,4 +67,8 @@ def select_regions(study: Study, which: WhichPairs) -> tuple[Study, Regions]:
 def select_listed(study: Study, path: Path) -> tuple[Study, PairList]:
     listed = read_pair_list(path, study.variants)
     study = study.narrowed(listed.variants[listed.variants >= 0])
-    return study.filtered() if study.has_genotype_filters and study.selected.size else study, listed
+    try:
+        filters = study.has_genotype_filters and study.selected.size
+        return study.filtered() if filters else study, listed
+    except NothingLeft:
+        return dataclasses.replace(study, selected=study.selected[:0]), listed

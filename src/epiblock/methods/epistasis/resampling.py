@@ -2,7 +2,8 @@
 
 The draws need no covariates, since each pair's P is uniform under its own null with or without
 them, and the resampling only has to supply the dependence between the pairs. Main effects do
-change how sparse the tables of a status are, so a drawn status keeps the strongest on each side.
+matter: where the two sides are in LD, pairs that only tag a causal variant seem to interact. So
+the strongest on each side is kept in a drawn status, and is taken out of an observed trait.
 """
 
 import math
@@ -18,18 +19,20 @@ from epiblock.kernels.draws import Draws, draw_status, draw_trait, screen_draws,
 from epiblock.kernels.normal_equations import CELLS, Floats
 from epiblock.kernels.panel import WIDTH, aligned_zeros, new_panel
 from epiblock.kernels.planes import Counts, Indices
-from epiblock.methods.epistasis.models import odds_ratios, screen_of
+from epiblock.methods.epistasis.main_effects import null_risks, without_main_effects
+from epiblock.methods.epistasis.models import screen_of
 from epiblock.methods.epistasis.tester import LOG_P, Bound, fit_sums, fit_tables
 from epiblock.runtime.pool import ordered_map
 from epiblock.study.pairs import Tile
 
 # Drawing stops at this many smaller P (Besag and Clifford, 1991): a relative error of 14% at most.
 ENOUGH = 50
-MAIN_EFFECT_LEVEL = 0.05
 TIE = 1e-9
 # Each variant of a block takes 16 kB, and the blocks' margins are summed again for every batch.
 BLOCK_SIDE = 128
 FINDS = 2048
+
+Observed = tuple[int, tuple[float, int, int]]  # The tests made; the least log P, and its pair.
 
 
 class RangeResult(NamedTuple):
@@ -69,14 +72,15 @@ class Resampler:
         near: Indices | None = None,
     ) -> RangeResult:
         """`near` gives, for each variant, the span of those that it is not paired with."""
-        tests, best = 0, (math.inf, -1, -1)
-        for found, least in ordered_map(self._observe, self._pair_lists(tiles, near)):
-            tests, best = tests + found, min(best, least)
-        least_log_p, first, second = best
+        tests, (least_log_p, first, second) = self._observe(self._bound, tiles, near)
         if not tests:
             return RangeResult(0, -1, -1, math.nan, math.nan, 0)
 
-        risks = self._risks(tiles) if self._tester.is_status else None
+        risks, to_beat = None, least_log_p
+        if self._tester.is_status:
+            risks = null_risks(self._bound, tiles)
+        elif residual := without_main_effects(self._bound, tiles):
+            to_beat = min(self._observe(residual, tiles, near)[1][0], 0.0)
         small = sum(tile.pairs for tile in tiles) <= 4 * BLOCK_SIDE**2
         blocks = list(self._blocks(tiles, near)) if small else None
 
@@ -85,7 +89,7 @@ class Resampler:
             draws = self._draw(state, risks)
             lanes = min(WIDTH, most_draws - number * WIDTH)
             each = self._blocks(tiles, near) if blocks is None else iter(blocks)
-            return number * WIDTH + self._beaten(draws, each, least_log_p + TIE, lanes)
+            return number * WIDTH + self._beaten(draws, each, to_beat + TIE, lanes)
 
         beaten: list[int] = []
         for places in ordered_map(batch, range(-(-most_draws // WIDTH))):
@@ -108,28 +112,22 @@ class Resampler:
                     if first.size:
                         yield first, second
 
-    def _observe(self, pairs: tuple[Indices, Indices]) -> tuple[int, tuple[float, int, int]]:
-        log_p = np.nan_to_num(self._bound.test(*pairs).results[:, LOG_P], nan=math.inf)
-        best = np.argmin(log_p)
-        return int((log_p < math.inf).sum()), (log_p[best], pairs[0][best], pairs[1][best])
+    def _observe(self, bound: Bound, tiles: Sequence[Tile], near: Indices | None) -> Observed:
+        def observe(pairs: tuple[Indices, Indices]) -> Observed:
+            log_p = np.nan_to_num(bound.test(*pairs).results[:, LOG_P], nan=math.inf)
+            best = np.argmin(log_p)
+            return int((log_p < math.inf).sum()), (log_p[best], pairs[0][best], pairs[1][best])
+
+        tests, best = 0, (math.inf, -1, -1)
+        for found, least in ordered_map(observe, self._pair_lists(tiles, near)):
+            tests, best = tests + found, min(best, least)
+        return tests, best
 
     def _blocks(self, tiles: Sequence[Tile], near: Indices | None) -> Iterator[Block]:
         for first, second in self._pair_lists(tiles, near):
             variants, places = np.unique(np.column_stack([first, second]), return_inverse=True)
             tables = self._bound.count(first, second).sum(axis=1, dtype=np.int32)
             yield Block(variants, places.reshape(-1, 2), tables)
-
-    def _risks(self, tiles: Sequence[Tile]) -> NDArray[np.uint16]:
-        """Each sample's chance of being a case, out of 65,536, under main effects alone."""
-        packed, prevalence = self._bound.packed, self._tester.y.mean()
-        odds = np.full(packed.planes.shape[2] * 64, prevalence / (1 - prevalence))
-        sides = (np.unique(np.concatenate([tile[side] for tile in tiles])) for side in range(2))
-        for variant in {_strongest(packed.margins, side) for side in sides} - {-1}:
-            controls, cases = packed.margins[variant, :, :3]
-            ratios = odds_ratios(self._tester.coding, controls, cases)
-            low, high = np.unpackbits(packed.planes[variant].view(np.uint8), 1, bitorder="little")
-            odds *= np.append(ratios, 1)[low + 2 * high]
-        return np.minimum(np.rint(odds / (1 + odds) * 65536), 65535).astype(np.uint16)
 
     def _draw(self, seed: np.uint64, risks: NDArray[np.uint16] | None) -> Draws:
         tester = self._tester
@@ -190,13 +188,3 @@ class Resampler:
         squares = mean_squares * found[:, 0].sum(axis=1)
         sums = np.column_stack([found[:, 1], squares])
         return fit_sums(found[:, 0], sums, self._tester.coding)[:, LOG_P]
-
-
-def _strongest(margins: Counts, variants: Indices) -> int:
-    """The variant most associated with the status, or -1 if none is after Bonferroni's rule."""
-    counts = margins[variants, :, :3]
-    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=2, keepdims=True).astype(float)
-    expected /= np.maximum(counts.sum(axis=(1, 2), keepdims=True), 1)
-    pearson = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum(axis=(1, 2))
-    significant = pearson.max() > -2 * math.log(MAIN_EFFECT_LEVEL / len(variants))
-    return int(variants[pearson.argmax()]) if significant else -1

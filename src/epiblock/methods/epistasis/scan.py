@@ -38,7 +38,7 @@ class Scan(Job[Tile]):
     ) -> None:
         super().__init__(study, report.tester)
         self._tiles, self._report, self._gap_bp = whole_tiles(regions), report, gap_bp
-        self.size = self.pairs = sum(tile.pairs for tile in self._tiles)
+        self.size = self.pairs = self.most_tests = sum(tile.pairs for tile in self._tiles)
         self.names = report.names
         self.max_p = max_p or min(1.0, USUAL_ROWS / max(1, self.pairs))
         self.largest_item = min(2 * TILE_SIDE, len(study.selected))

@@ -46,8 +46,15 @@ def fit_sums(counts: Counts, sums: Floats, coding: Coding) -> Floats:
     return results
 
 
-def rank_normalise(y: Floats) -> Floats:
-    """The normal quantile of (rank - 1/2) / n, with tied values sharing their mean rank."""
+def rank_normalise(y: Floats, covariates: Floats | None = None) -> Floats:
+    """The normal quantile of (rank - 1/2) / n, with tied values sharing their mean rank.
+
+    With covariates their residuals are ranked, since it is those that must have no outliers.
+    """
+    if covariates is not None and covariates.size:
+        scaled = (covariates - covariates.mean(axis=0)) / covariates.std(axis=0)
+        slopes = np.linalg.lstsq(scaled, y - y.mean(), rcond=1e-9)[0]
+        y = np.round((y - (scaled * slopes).sum(axis=1)) / y.std(), 12)  # Rounding keeps ties.
     _, inverse, counts = np.unique(y, return_inverse=True, return_counts=True)
     shares = (np.cumsum(counts) - counts / 2) / len(y)
     return np.asarray(np.array([*map(NormalDist().inv_cdf, shares.tolist())])[inverse])
