@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress, islice
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -77,8 +78,13 @@ def _draw_usable(
     return np.sort(kept[:wanted])
 
 
-def _in_parts(samples: Indices) -> list[Indices]:
-    return np.split(samples, range(SAMPLES_PER_READ, len(samples), SAMPLES_PER_READ))
+def _in_parts(values: NDArray[Any]) -> list[NDArray[Any]]:
+    return np.split(values, range(SAMPLES_PER_READ, len(values), SAMPLES_PER_READ))
+
+
+def _tally(codes: NDArray[np.uint8], size: int) -> NDArray[np.int64]:
+    """`bincount` would widen all the codes to eight bytes at once."""
+    return np.asarray(np.sum([np.bincount(part, minlength=size) for part in _in_parts(codes)], 0))
 
 
 def _count(study: Study, variants: Indices) -> NDArray[np.int64]:
@@ -94,7 +100,7 @@ def _maf(counts: NDArray[np.int64]) -> Floats:
 def _read_codes(study: Study, variant: int) -> NDArray[np.uint8]:
     parts = [study.fileset.read(part, np.array([variant])) for part in _in_parts(study.samples)]
     codes: NDArray[np.uint8] = minor_codes(np.hstack(parts))[0]
-    if not is_polymorphic(np.bincount(codes, minlength=4)[None])[0]:
+    if not is_polymorphic(_tally(codes, 4)[None])[0]:
         raise DataError(f"--causal: {study.variants.ids[variant]} is monomorphic in these samples.")
     return codes
 
@@ -103,15 +109,14 @@ def from_pair(
     study: Study, causal: Indices, disease: Disease, beta: float, rng: Generator
 ) -> Simulated:
     cells = 4 * _read_codes(study, causal[0]) + _read_codes(study, causal[1])
-    counts = np.bincount(cells, minlength=16).reshape(4, 4)
+    counts = _tally(cells, 16).reshape(4, 4)
     intercept, risks = disease.risks(counts, beta)
     if disease.penetrance is not None:
         beta = np.nan
     elif beta and len(set(EXPOSURES[disease.model][counts[:3, :3] > 0])) < 2:
         log.warn(f"--beta has no effect: under {disease.model} all samples have the same risk.")
-    return Simulated(
-        rng.random(len(cells)) < risks.ravel()[cells], np.full(2, beta), float(intercept)
-    )
+    is_case = np.hstack([rng.random(len(part)) < risks.ravel()[part] for part in _in_parts(cells)])
+    return Simulated(is_case, np.full(2, beta), float(intercept))
 
 
 def from_sum(study: Study, causal: Indices, prevalence: float, rng: Generator) -> Simulated:
