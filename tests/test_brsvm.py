@@ -151,14 +151,18 @@ def test_short_lists(study, default):
 
 
 def test_path_waits_out_a_few_strong_blocks():
-    def ends(*steps):
+    def ends(*steps, all_blocks=500, cost=0):
         """Each step is (weights, blocks, merit), with a standard error of 0.01."""
         errors = np.array([0.01])
-        path = [Point(SimpleNamespace(rows=range(n)), *step, errors) for n, *step in steps]
-        return is_past_best(path)
+        path = [Point(SimpleNamespace(rows=range(n)), *step, errors, cost) for n, *step in steps]
+        return is_past_best(path, all_blocks)
 
     start = (0, 0, 0.5), (120, 1, 0.66)
-    assert not ends(*start, (270, 3, 0.66), (480, 5, 0.65), (670, 8, 0.65))
+    few = *start, (270, 3, 0.66), (480, 5, 0.65), (670, 8, 0.65)
+    assert not ends(*few)
+    assert ends(*few, all_blocks=16)
+    assert ends(*few, cost=1e9)
+    assert not ends(*start, (130, 2, 0.67), (140, 2, 0.68), (150, 2, 0.69), cost=1e9)
     assert ends(*start, (270, 9, 0.66), (480, 15, 0.6605), (670, 25, 0.66))
     assert not ends(*start, (270, 9, 0.66), (480, 15, 0.665), (670, 45, 0.66))
     assert ends(*start, (270, 9, 0.66), (480, 25, 0.65))

@@ -18,8 +18,9 @@ from epiblock.methods.brsvm.hessian import Hessian
 from epiblock.methods.brsvm.objective import Objective, levels_of, penalty_value
 
 # These affect only the time taken. Sigma is how sharply the kinks of the objective are kept.
-HINGE_SIGMAS, SMOOTH_SIGMAS = (15.0, 1.5), (12.0, 2.5)  # The first, and its growth.
-LAST_SIGMA, RHO_PER_SIGMA = 1e5, 8.0
+# For each kind of loss: the first sigma, its growth, and rho as a multiple of sigma x λ.
+HINGE_PACE, SMOOTH_PACE = (15.0, 1.5, 16.0), (12.0, 2.5, 8.0)
+LAST_SIGMA = 1e5
 DAMPING = 0.1
 INNER_ACCURACY = 0.03
 CANDIDATE_LEVEL, WORKING_LEVEL = 0.75, 0.995
@@ -56,7 +57,8 @@ class Solver:
         mean = y[shares > 0].mean()
         # The size of a score, which makes the steps the same in any unit of a trait.
         self.scale = float(np.sqrt(shares @ (y - mean) ** 2) if objective.loss == SQUARED else 1)
-        self.first_sigma, self.growth = HINGE_SIGMAS if objective.loss == HINGE else SMOOTH_SIGMAS
+        pace = HINGE_PACE if objective.loss == HINGE else SMOOTH_PACE
+        self.first_sigma, self.growth, self.rho_per_sigma = pace
         self.fixed_weights = np.zeros(len(design.fixed))
         self.fixed_weights[0] = mean
         self.rows = self.candidates = np.empty(0, np.int64)
@@ -67,14 +69,24 @@ class Solver:
         self.tolerance = tolerance / 10  # Room is left for the empty model to pass at any λ.
         self.improve()
         self.null, self.tolerance = self.solution, tolerance
+        self.earlier = self.residuals, 0.0  # The residuals a λ ago, and how far λ then fell.
 
     def begin(self, strength: float) -> bool:
         """Move on to another λ, and say whether the last solution will do."""
         self.rows = self.candidates = self.solution.rows
         self.weights = self.solution.weights
         self.multipliers = self.correlations[self.rows] * (strength / self.strength)
+        (earlier, last_fall), fall = self.earlier, self.strength - strength
+        self.earlier = self.residuals, fall
         self.strength, self.sigma, self.updates = strength, self.first_sigma, 0
-        return self.certify(self.correlations)
+        if self.certify(self.correlations):
+            return True
+        if self.objective.loss == HINGE and 0 < fall < last_fall:
+            # The residuals are piecewise linear in λ. Left as they were, they would make
+            # thousands of variants enter and leave again where many samples lie on the margin.
+            guess = self.residuals + (self.residuals - earlier) * (fall / last_fall)
+            self.residuals = self.y * np.clip(self.y * guess, 0, self.shares)
+        return False
 
     def improve(self) -> None:
         """Solve over the candidates."""
@@ -161,7 +173,7 @@ class Solver:
         `scores` are those of `weights`, and are kept so.
         """
         genotypes, fixed = self.design.genotypes, self.design.fixed
-        rho = RHO_PER_SIGMA * self.sigma * self.strength / self.scale
+        rho = self.rho_per_sigma * self.sigma * self.strength / self.scale
         stiffness, is_hinge = self.sigma / self.samples, self.objective.loss == HINGE
         loss = Loss(self.objective.loss, self.y, self.shares, self.residuals, stiffness)
         values = self.weights + self.multipliers / rho

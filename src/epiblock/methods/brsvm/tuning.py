@@ -23,6 +23,8 @@ APPROACH = 0.7  # The step towards a given λ.
 # (grown, got worse). While a few strong blocks are the whole model, the merit cannot move.
 PATIENCE = {(True, True): 2, (True, False): 3, (False, True): 10, (False, False): 30}
 MORE_WEIGHTS, MORE_BLOCKS, MANY_BLOCKS = 100, 20, 50
+# With many samples on the hinge loss's margin, the working set grows though the model does not.
+GROWN_COST = 1100**3 / 3
 LEAST_GAIN, LEAST_FALL = 0.1, 0.5  # In standard errors.
 # Without --max-nonzero, the path ends where a Newton step costs as much as 2,000 dense weights.
 DENSE_WEIGHTS = 2000
@@ -38,6 +40,7 @@ class Point(NamedTuple):
     blocks: int  # With weights. The l1 penalty knows no blocks, so there each weight counts.
     merit: float  # The cross-validated AUC, or R2 of a quantitative trait.
     errors: Floats  # Each sample's part in the merit's error.
+    cost: float  # Of the dearest last Newton step, the folds' included.
 
     @property
     def standard_error(self) -> float:
@@ -140,7 +143,8 @@ def judge(training: Training, fitting: Fitting, solutions: list[Solution]) -> Po
         merit += part
     rows = solutions[0].rows
     blocks = np.unique(training.design.blocks_of(rows)) if _alpha(fitting) < 1 else rows
-    return Point(solutions[0], len(blocks), merit / len(solutions[1:]), errors / len(solutions[1:]))
+    folds, cost = len(solutions[1:]), max(solution.cost for solution in solutions)
+    return Point(solutions[0], len(blocks), merit / folds, errors / folds, cost)
 
 
 def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], str]:
@@ -165,7 +169,7 @@ def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], 
                     )
                 return path, ""
             path.append(judge(training, fitting, solutions))
-            if is_past_best(path):
+            if is_past_best(path, len(training.design.block_starts) - 1):
                 return path, ""
             is_slow = size > DENSE_WEIGHTS and solutions[0].cost > MOST_COST
             if has_grown and is_slow and not fitting.max_nonzero:
@@ -178,13 +182,14 @@ def _best(path: list[Point]) -> int:
     return int(np.argmax([point.merit for point in path]))
 
 
-def is_past_best(path: list[Point]) -> bool:
+def is_past_best(path: list[Point], all_blocks: int) -> bool:
     gained, last = 0, path[-1]
     for step, point in enumerate(path):
         if point.merit > path[gained].merit + LEAST_GAIN * point.standard_error:
             gained = step
     is_grown = len(last.solution.rows) >= len(path[gained].solution.rows) + MORE_WEIGHTS
-    is_grown &= last.blocks >= min(MANY_BLOCKS, path[gained].blocks + MORE_BLOCKS)
+    is_grown &= last.blocks >= min(MANY_BLOCKS, all_blocks / 2, path[gained].blocks + MORE_BLOCKS)
+    is_grown |= last.cost > GROWN_COST
     is_worse = last.merit < path[_best(path)].merit - LEAST_FALL * last.standard_error
     return len(path) - 1 - gained >= PATIENCE[is_grown, is_worse]
 
