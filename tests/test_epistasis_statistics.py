@@ -150,6 +150,7 @@ def test_a_trait_is_rank_normalised_after_its_covariates(tmp_path):
     (tmp_path / "c").write_text("".join(f"f{k} s{k} {x}\n" for k, x in enumerate(baseline)))
     prefix = write_fileset(tmp_path / "s", genotypes, y)
     row = table("epistasis", "--bfile", prefix, "--covar", tmp_path / "c").iloc[0]
+    y = stats.norm.ppf((stats.rankdata(y) - 0.5) / 200)
     residuals = y - np.polyval(np.polyfit(baseline, y, 1), baseline)
     normal = stats.norm.ppf((stats.rankdata(residuals) - 0.5) / 200)
     expected = reference(*genotypes, normal, "genotypic", False, baseline[:, None])

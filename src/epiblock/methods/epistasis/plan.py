@@ -24,7 +24,7 @@ def make_tester(study: Study, choice: TestChoice) -> Tester:
     y, is_status = study.y, study.phenotype.is_status
     covariates = study.covariates.matrix
     if not is_status and not choice.raw_trait:
-        after = " after the covariates are regressed out" if covariates.size else ""
+        after = ", and so are its residuals from the covariates" if covariates.size else ""
         log.info(f"The trait is rank-normalised{after}; --raw-trait leaves it as it is.")
         y = rank_normalise(y, covariates)
     if choice.screen:

@@ -49,9 +49,11 @@ def fit_sums(counts: Counts, sums: Floats, coding: Coding) -> Floats:
 def rank_normalise(y: Floats, covariates: Floats | None = None) -> Floats:
     """The normal quantile of (rank - 1/2) / n, with tied values sharing their mean rank.
 
-    With covariates their residuals are ranked, since it is those that must have no outliers.
+    With covariates the residuals of that are ranked again, since it is those that must have no
+    outliers. Residuals of the raw trait would vary more where a skewed trait is high.
     """
     if covariates is not None and covariates.size:
+        y = rank_normalise(y)
         scaled = (covariates - covariates.mean(axis=0)) / covariates.std(axis=0)
         slopes = np.linalg.lstsq(scaled, y - y.mean(), rcond=1e-9)[0]
         y = np.round((y - (scaled * slopes).sum(axis=1)) / y.std(), 12)  # Rounding keeps ties.
