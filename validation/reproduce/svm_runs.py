@@ -7,7 +7,7 @@ from common import WORK, epiblock
 
 RATES, TABLE_RATE = ("2e-8", "2e-7", "2e-6"), "2e-7"
 SAMPLES, SNPS = 10_000, 8000
-# Comparing the six models takes about a minute, and for some phenotypes in strong LD far longer.
+# Comparing the six models takes up to a minute.
 REPLICATES = {"2e-8": 3, "2e-7": 8, "2e-6": 3}
 FOLDS, MOST_WEIGHTS = 3, 1000  # Below the defaults, which take several times as long.
 MANHATTAN = {"BRSVM": "br", "L1SVM": "l1"}

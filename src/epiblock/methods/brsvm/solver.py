@@ -36,6 +36,7 @@ class Solution(NamedTuple):
     loss: float
     norm: float  # The penalty at λ = 1.
     cost: float  # Of the last Newton step, in floating-point operations.
+    most_cost: float  # Of any Newton step at this λ.
     strength: float = np.nan  # λ
     objective: float = np.nan
     gap: float = 1.0  # Relative to the objective.
@@ -66,6 +67,7 @@ class Solver:
         self.residuals = self.dual = np.zeros(len(y))
         self.correlations = np.empty(0)
         self.strength, self.sigma, self.updates = self.scale, self.first_sigma, 0
+        self.most_cost = 0.0
         self.tolerance = tolerance / 10  # Room is left for the empty model to pass at any λ.
         self.improve()
         self.null, self.tolerance = self.solution, tolerance
@@ -77,7 +79,7 @@ class Solver:
         self.weights = self.solution.weights
         self.multipliers = self.correlations[self.rows] * (strength / self.strength)
         (earlier, last_fall), fall = self.earlier, self.strength - strength
-        self.earlier = self.residuals, fall
+        self.earlier, self.most_cost = (self.residuals, fall), 0.0
         self.strength, self.sigma, self.updates = strength, self.first_sigma, 0
         if self.certify(self.correlations):
             return True
@@ -198,6 +200,7 @@ class Solver:
             bends = PenaltyHessian(penalty.starts, np.empty_like(values), np.empty_like(values))
             newton.penalty_hessian(penalty, rho, values, sparse, bends)
             factor = hessian.factor(curvatures, bends, damping)
+            self.most_cost = max(self.most_cost, hessian.cost)
             step = factor.solve(descent)
             fixed_step, weight_step = step[: len(fixed)], step[len(fixed) :]
             steps = self._scores(weight_step, fixed_step), weight_step
@@ -214,6 +217,7 @@ class Solver:
             self.objective.mean_loss(self.y, self.shares, sparse_scores),
             penalty_value(penalty, sparse) / self.strength,
             hessian.cost,
+            self.most_cost,
         )
 
 

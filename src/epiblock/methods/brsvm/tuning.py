@@ -171,7 +171,7 @@ def _cross_validate(training: Training, fitting: Fitting) -> tuple[list[Point], 
             path.append(judge(training, fitting, solutions))
             if is_past_best(path, len(training.design.block_starts) - 1):
                 return path, ""
-            is_slow = size > DENSE_WEIGHTS and solutions[0].cost > MOST_COST
+            is_slow = size > DENSE_WEIGHTS and solutions[0].most_cost > MOST_COST
             if has_grown and is_slow and not fitting.max_nonzero:
                 return path, f"past {size:,} weights it is slow. A higher --max-nonzero goes on"
             advance(1)
