@@ -166,6 +166,8 @@ def test_path_waits_out_a_few_strong_blocks():
     assert ends(*start, (270, 9, 0.66), (480, 15, 0.6605), (670, 25, 0.66))
     assert not ends(*start, (270, 9, 0.66), (480, 15, 0.665), (670, 45, 0.66))
     assert ends(*start, (270, 9, 0.66), (480, 25, 0.65))
+    assert not ends(*start, *[(1, 1, 0.6)] * 12)
+    assert ends(*start, *[(150, 9, 0.6)] * 12)
 
 
 def test_default_path_passes_2000_weights_in_large_blocks(tmp_path):

@@ -22,7 +22,7 @@ APPROACH = 0.7  # The step towards a given λ.
 # The steps that the path goes on after the last gain that mattered, by whether the model has since
 # (grown, got worse). While a few strong blocks are the whole model, the merit cannot move.
 PATIENCE = {(True, True): 2, (True, False): 3, (False, True): 10, (False, False): 30}
-MORE_WEIGHTS, MORE_BLOCKS, MANY_BLOCKS = 100, 20, 50
+MORE_WEIGHTS, FEW_BLOCKS, MORE_BLOCKS, MANY_BLOCKS = 100, 5, 20, 50
 # With many samples on the hinge loss's margin, the working set grows though the model does not.
 GROWN_COST = 1100**3 / 3
 LEAST_GAIN, LEAST_FALL = 0.1, 0.5  # In standard errors.
@@ -190,7 +190,10 @@ def is_past_best(path: list[Point], all_blocks: int) -> bool:
     is_grown = len(last.solution.rows) >= len(path[gained].solution.rows) + MORE_WEIGHTS
     is_grown &= last.blocks >= min(MANY_BLOCKS, all_blocks / 2, path[gained].blocks + MORE_BLOCKS)
     is_grown |= last.cost > GROWN_COST
-    is_worse = last.merit < path[_best(path)].merit - LEAST_FALL * last.standard_error
+    best = path[_best(path)]
+    is_worse = last.merit < best.merit - LEAST_FALL * last.standard_error
+    # A hinge fit can collapse onto one strong SNP for a while, which is no overfitting.
+    is_worse &= is_grown or last.blocks > best.blocks + FEW_BLOCKS
     return len(path) - 1 - gained >= PATIENCE[is_grown, is_worse]
 
 
