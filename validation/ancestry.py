@@ -15,7 +15,7 @@ from epiblock.methods.epistasis.tester import LOG_P, Tester
 from epiblock.runtime import log
 from epiblock.study.coding import Coding
 from epiblock.study.covariates import build_matrix, read_covariates
-from epiblock.study.options import Input
+from epiblock.study.options import Input, Traits
 from epiblock.study.sample_tables import read_sample_table
 from epiblock.study.study import open_study
 
@@ -27,7 +27,7 @@ def main(prefix, table):
     log.quiet = True
     study = open_study(Input(Path(prefix)))
     source = read_covariates(
-        read_sample_table(Path(table), study.fileset.samples), "super_pop", None
+        read_sample_table(Path(table), study.fileset.samples), Traits(covar_name="super_pop"), None
     )
     population, matrix = (
         source[0].values.astype(int),

@@ -40,6 +40,7 @@ LONE_EXCESS = 0.5
 COVARIATE_EXCESS = 0.25
 # With --covar-by-snp, a genotype whose slopes rival its samples is close to being separated.
 SEPARATION_EXCESS, SEPARATING_SHARE = 11.0, 1 / 3
+ADDITIVE_EXCESS = 1.0  # The same where the classes share their slopes.
 
 
 class Model(NamedTuple):
@@ -97,6 +98,7 @@ def _inflation(model: Model, covariates: int, by_snp: bool, work: Workspace) -> 
         put(work.weights, cell, weight)
         information += weight
     saturated = columns == CELLS
+    additive = not saturated and model.merged_cell[1] + model.merged_cell[2] == 3
     size = model.null_columns if saturated else columns
     add_cells(model.design, size, work.weights, work.residuals, 0, work.system)
     factor(work.system, size)
@@ -116,23 +118,22 @@ def _inflation(model: Model, covariates: int, by_snp: bool, work: Workspace) -> 
         full = zeros() + 1.0 if saturated else full * get(work.weights, cell)
         if by_snp:
             gained = where(get(work.totals, cell) > 0.0, max(full - null, 0.0), 0.0)
-            excess += gained * crowding
+            excess += gained * crowding * fma(crowding, ADDITIVE_EXCESS if additive else 0.0, 1.0)
         share = max(full * full - null * null, 0.0)
         total, cases = get(work.totals, cell), get(work.expected, cell)
         # In a cell of one or two samples, both means are small and yet one count is not zero.
         lone = get(work.weights, cell) * LONE_EXCESS / max(total * total * total, 1.0)
         excess += share * (_excess(cases) + _excess(total - cases) + lone)
     if by_snp:
-        return excess, _separation(model, covariates, work)
+        return excess, zeros() if additive else _separation(covariates, work)
     return excess, covariates * COVARIATE_EXCESS / max(information, 1.0)
 
 
 @helper
-def _separation(model: Model, covariates: int, work: Workspace) -> Any:
-    """What the smallest genotype class adds, unless the slopes are shared by all classes."""
-    is_additive = model.design.shape[1] < CELLS and model.merged_cell[1] + model.merged_cell[2] == 3
+def _separation(covariates: int, work: Workspace) -> Any:
+    """What the smallest genotype class adds, when each has slopes of its own."""
     most = zeros()
-    for code in range(0 if is_additive else 3):
+    for code in range(3):
         row = column = zeros()
         for other in range(3):
             row += get(work.weights, 3 * code + other)
