@@ -5,8 +5,10 @@ others it scans the first variants only and is scaled up.
 """
 
 import functools
+import os
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 from harness import DATA, epiblock, measure, report
@@ -144,16 +146,28 @@ def dense_output():
     """Ten million rows, beside pandas writing the same table."""
     import pandas as pd
 
+    from epiblock.output.columns import Text
+    from epiblock.output.table import write_table
+
     prefix, out = dataset(4000, 30000), DATA / "dense.tsv"
     job = "epistasis", "--bfile", prefix, "--max-p", 1, "--region1"
     ours = epiblock(*job, "1:1-4473000", "--out", out, repeats=1)
     frame = pd.read_csv(out, sep="\t", nrows=500_000)
     started = time.perf_counter()
-    frame.to_csv(out, sep="\t", index=False, float_format="%.6g")
-    peer = (time.perf_counter() - started) * pairs(4473) / len(frame)
+    frame.to_csv(os.devnull, sep="\t", index=False, float_format="%.6g")
+    peer = time.perf_counter() - started
+    columns = {
+        name: Text.of(column) if name.startswith("SNP") else column.to_numpy()
+        for name, column in frame.items()
+    }
+    for _ in range(2):  # The first loads the kernels.
+        started = time.perf_counter()
+        write_table(Path(os.devnull), list(columns), [columns])
+        writing = time.perf_counter() - started
     out.unlink()
-    detail = f"{ours.wall:.1f} s with the tests, against {peer:.0f} s; {ours.megabytes:.0f} MB"
-    report("10 million rows", f"{peer / ours.wall:.1f}x pandas.to_csv", "5x", detail)
+    detail = f"{writing:.2f} s against {peer:.1f} s"
+    report("Writing 500,000 rows", f"{peer / writing:.1f}x pandas.to_csv", "5x", detail)
+    report("Testing and writing 10 million rows", ours)
 
 
 def main():

@@ -32,7 +32,7 @@ NO_WORK = {
     "a value out of range": (2, "epistasis", "--bfile", "study", "--max-p", 2),
     "flags that clash": (2, "epistasis", "--bfile", "study", "--perm", 10),
 }
-ROUNDS = 7
+ROUNDS = 5
 
 
 def beside_numba(job, target, arguments, detail="", **options):
