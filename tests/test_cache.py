@@ -114,7 +114,8 @@ def test_a_cold_command_compiles_only_what_it_needs(tmp_path):
     result = run("merge", *shards, "--adjust", env={"EPIBLOCK_CACHE_DIR": str(tmp_path)})
     assert result.stderr.count(COMPILING) == 1
     compiled = {path.name.split("-")[0] for path in tmp_path.iterdir()}
-    assert compiled == {"narrow_to_field", "read_floats", "step_up", "write_floats", "place"}
+    reading = {"narrow_to_field", "read_floats", "hash_strings"}
+    assert compiled == reading | {"step_up", "write_floats", "place"}
 
 
 def test_kernels_import_only_what_the_cache_follows():
