@@ -182,9 +182,14 @@ def test_default_path_passes_2000_weights_in_large_blocks(tmp_path):
     assert metrics["test_auc"] > 0.9
 
 
-def test_threads_change_nothing(study):
-    flags = "brsvm", "--bfile", study.prefix, "--covar", study.covar, "--threads"
-    assert run(*flags, 1).stdout == run(*flags, 3).stdout
+def test_threads_change_nothing(study, tmp_path):
+    rng = np.random.default_rng(8)
+    calls = random_genotypes(rng, 600, SAMPLES, 0.02, linkage=0.85)  # Enough to be given threads.
+    prefix = write_fileset(tmp_path / "s", calls, 1 + (calls[50] + rng.normal(size=SAMPLES) > 1))
+    flags = "brsvm", "--bfile", prefix, "--covar", study.covar, "--threads"
+    weights = run(*flags, 1).stdout
+    assert "\tv50\t" in weights
+    assert run(*flags, 3).stdout == weights
 
 
 def test_covariates_are_reported_and_applied(study, tmp_path):

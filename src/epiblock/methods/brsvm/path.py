@@ -9,6 +9,8 @@ from epiblock.methods.brsvm.solver import Solution, Solver
 from epiblock.runtime.pool import ordered_map
 
 RIDGE_ALPHA = 0.05
+# Smaller fits spend their time in Python, where threads only wait for each other.
+LEAST_THREADED_BYTES = 1 << 16
 
 
 def start_path(solvers: Sequence[Solver]) -> float:
@@ -26,10 +28,11 @@ def start_path(solvers: Sequence[Solver]) -> float:
 def follow_path(solvers: Sequence[Solver], strengths: Iterable[float]) -> Iterator[list[Solution]]:
     """Yield every solver's solution at each λ in turn."""
     genotypes = solvers[0].design.genotypes
+    each = map if genotypes.planes.nbytes < LEAST_THREADED_BYTES else ordered_map
     for strength in strengths:
         pending = [solver for solver in solvers if not solver.begin(float(strength))]
         while pending:
-            for _ in ordered_map(Solver.improve, pending):
+            for _ in each(Solver.improve, pending):
                 pass
             swept = genotypes.sweep(np.array([solver.dual for solver in pending]))
             pending = [solver for solver, row in zip(pending, swept) if not solver.certify(row)]
