@@ -59,13 +59,17 @@ def _is_the_phenotype(covariate: Covariate, phenotype: Phenotype) -> bool:
     return heading(covariate.name) == heading(phenotype.name)
 
 
+def _spanned(table: SampleTable, ends: list[int]) -> list[int]:
+    return [place for place in table.names if min(ends) <= place <= max(ends)]
+
+
 def _by_number(table: SampleTable, chosen: str) -> list[int]:
     places: set[int] = set()
     for item in chosen.replace(",", " ").split():
         if not re.fullmatch(r"[0-9]{1,9}(-[0-9]{1,9})?", item):
             raise UsageError(f"--covar-number takes numbers, as in 1,3-5, and not '{item}'.")
         ends = [table.nth(int(end), "--covar-number") for end in item.split("-")]
-        places |= {place for place in table.names if min(ends) <= place <= max(ends)}
+        places.update(_spanned(table, ends))
     return sorted(places)
 
 
@@ -78,7 +82,7 @@ def _by_name(table: SampleTable, chosen: str | None) -> list[int]:
         for name in [item] if heading(item) in headings else item.split():
             span = re.fullmatch(r"([^-]+)-([^-]+)", name) if heading(name) not in headings else None
             ends = [table.find(end, "--covar-name") for end in (span.groups() if span else [name])]
-            places += [place for place in table.names if min(ends) <= place <= max(ends)]
+            places += _spanned(table, ends)
     return list(dict.fromkeys(places))
 
 

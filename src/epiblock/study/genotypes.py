@@ -11,6 +11,7 @@ from epiblock.runtime.pool import ordered_map
 from epiblock.study.fileset import Fileset
 
 GENOTYPES_PER_READ = 1 << 22
+COMMON_MAF = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class Packed:
 
 def is_polymorphic(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
     return np.asarray(np.count_nonzero(counts[:, :3], axis=1) > 1)
+
+
+def minor_frequency(counts: NDArray[np.integer]) -> NDArray[np.float64]:
+    """From (variants, 4) counts, with every sample taken as diploid."""
+    copies = counts[:, 1] + 2 * np.minimum(counts[:, 0], counts[:, 2])
+    return np.asarray(copies / np.maximum(1, 2 * counts[:, :3].sum(axis=1)))
 
 
 def read_slices(variants: int, samples: int) -> Iterator[slice]:

@@ -15,14 +15,13 @@ from epiblock.output.columns import Batch, Text
 from epiblock.runtime import log
 from epiblock.runtime.errors import DataError
 from epiblock.study.fileset import fam_rows
-from epiblock.study.genotypes import count_genotypes, is_polymorphic
+from epiblock.study.genotypes import COMMON_MAF, count_genotypes, is_polymorphic, minor_frequency
 from epiblock.study.ranges import Ranges
 from epiblock.study.study import Study
 from epiblock.study.variants import SEX_AND_MITOCHONDRIAL
 
 COLUMNS = ("FID", "IID", "PHENO")
 TRUTH_COLUMNS = ("CHR", "BP", "SNP", "ALLELE", "MAF", "BLOCK", "MODEL", "BETA", "INTERCEPT", "SEED")
-COMMON_MAF = 0.05
 ROWS_PER_BATCH = 1 << 13
 SAMPLES_PER_READ = 1 << 16  # A read takes far more memory for its indices than its genotypes.
 
@@ -74,7 +73,9 @@ def _draw_usable(
         size = 2 * wanted + (len(candidates) - len(order))
         batch, order = order[:size], order[size:]
         counts = _count(study, batch)
-        kept = np.append(kept, batch[is_polymorphic(counts) & (_maf(counts) >= least_maf)])
+        kept = np.append(
+            kept, batch[is_polymorphic(counts) & (minor_frequency(counts) >= least_maf)]
+        )
     return np.sort(kept[:wanted])
 
 
@@ -90,11 +91,6 @@ def _tally(codes: NDArray[np.uint8], size: int) -> NDArray[np.int64]:
 def _count(study: Study, variants: Indices) -> NDArray[np.int64]:
     parts = [count_genotypes(study.fileset, [part], variants) for part in _in_parts(study.samples)]
     return np.asarray(np.sum(parts, axis=0), np.int64)[:, 0]
-
-
-def _maf(counts: NDArray[np.int64]) -> Floats:
-    copies = counts[:, 1] + 2 * np.minimum(counts[:, 0], counts[:, 2])
-    return np.asarray(copies / np.maximum(1, 2 * counts[:, :3].sum(axis=1)))
 
 
 def _read_codes(study: Study, variant: int) -> NDArray[np.uint8]:
@@ -180,7 +176,7 @@ def truth_rows(
         "ALLELE": [
             (variants.a2 if n[2] > n[0] else variants.a1)[v] for v, n in zip(causal, counts)
         ],
-        "MAF": _maf(counts),
+        "MAF": minor_frequency(counts),
         "BLOCK": [blocks.get(variant) for variant in causal.tolist()],
         "MODEL": [model] * len(causal),
         "BETA": drawn.betas,
